@@ -80,7 +80,7 @@ static const struct { const char *name; void (*round)(void); int operations, lim
     {"Bcast", bcast, 1, 330},
     {"Allreduce", allreduce, 1, 540},
     {"Allgather", allgather, 1, 460},
-    {"Fetch_and_op and Win_flush", fetch_and_op, 1, 330},
+    {"Fetch_and_op and Win_flush", fetch_and_op, 1, 280},
 };
 
 int main(void) {

@@ -79,6 +79,27 @@ impl Collective {
         }
     }
 
+    /// Whether the call moves no data on any rank of one group, so that the ranks need not meet.
+    #[inline]
+    pub fn is_empty(&self, rank: usize) -> bool {
+        let are_empty = |blocks: &Blocks| blocks.regular_size() == Some(0);
+        let is_empty = |data: &Option<Typed>| data.as_ref().is_none_or(|data| data.size() == 0);
+        match self {
+            Self::Barrier | Self::Neighbor { .. } => false,
+            Self::Bcast { data, .. } => data.size() == 0,
+            Self::Gather { send: own, receive: blocks, root, varying }
+            | Self::Scatter { send: blocks, receive: own, root, varying } => {
+                !varying && is_empty(own) && (*root != Root::Rank(rank) || are_empty(blocks))
+            }
+            Self::Allgather { send, receive } => is_empty(send) && are_empty(receive),
+            Self::Alltoall { send, receive } => send.as_ref().is_none_or(are_empty) && are_empty(receive),
+            Self::Reduce { send, receive, .. }
+            | Self::Allreduce { send, receive, .. }
+            | Self::Scan { send, receive, .. } => send.as_ref().unwrap_or(receive).size() == 0,
+            Self::ReduceScatter { send, .. } => send.size() == 0,
+        }
+    }
+
     #[inline]
     pub fn reduction(&self) -> Option<&Reduction> {
         match self {

@@ -18,6 +18,7 @@ impl Collective {
         let mut member = Member::new(team, forced);
         member.lenient = self.allows_short_blocks();
         match self {
+            _ if self.is_empty(member.rank) => {}
             Self::Barrier => member.barrier().await,
             Self::Bcast { data, root } => member.bcast(&data.buffer(), root.rank()?).await?,
             Self::Gather { send, receive, root, varying } => {

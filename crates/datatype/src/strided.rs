@@ -76,7 +76,12 @@ fn each_row(rows: Rows, copy: impl Fn(*mut u8, *mut u8)) {
 mod avx512 {
     use std::arch::x86_64::*;
 
+    use tern_system::cache::{prefetch, prefetch_for_writing};
+
     use super::Rows;
+
+    /// How many bytes ahead the rows are fetched (`vector:1048576`).
+    const AHEAD: usize = 2 << 10;
 
     /// Whether whole 32-bit lanes describe the rows, with at least four rows in a vector.
     #[inline]
@@ -98,6 +103,11 @@ mod avx512 {
         let close = (1u16 << (at_once * lanes)) - 1;
         while rows.count >= at_once {
             let (memory, packed) = (rows.memory.cast(), rows.packed.cast());
+            if PACK {
+                prefetch(rows.memory.wrapping_add(AHEAD))
+            } else {
+                prefetch_for_writing(rows.memory.wrapping_add(AHEAD))
+            }
             // SAFETY: the masks select the blocks of `at_once` rows.
             unsafe {
                 if PACK {

@@ -98,6 +98,11 @@ fn has_ended(process: ProcessId) -> Error {
 }
 
 impl State {
+    /// An eager message is at most a small part of the peer's inbox, so that a burst of them fits.
+    fn longest_eager(&self, to: PeerId) -> usize {
+        if self.port.is_far(to) { LONGEST_EAGER_TO_FAR } else { self.port.longest_payload(to) / 4 }
+    }
+
     /// Sends a standard-mode message as the frame that `send` makes, if nothing is in its way. Gives its serial number.
     #[inline(always)]
     fn send_eagerly(&mut self, to: PeerId, length: usize, send: impl FnOnce(&mut Port) -> bool) -> Option<Serial> {
@@ -121,7 +126,9 @@ impl State {
 
     #[inline(never)]
     pub fn send_at_once(&mut self, to: PeerId, envelope: Label, data: &Buffer) -> Option<Serial> {
-        let length = Some(data.len()).filter(|&length| length <= LONGEST_SHORT)?;
+        let is_one_fragment = |length| length <= protocol::fragment_length(data).min(self.longest_eager(to));
+        let length =
+            Some(data.len()).filter(|&it| it <= LONGEST_SHORT || !self.port.is_far(to) && is_one_fragment(it))?;
         // SAFETY: the frame has room for the data, which is valid during the call.
         let fill = |frame| unsafe { data.pack_shared(0, frame, length) };
         self.send_eagerly(to, length, |port| port.send(to, protocol::SHORT, envelope, length, fill))
@@ -137,9 +144,7 @@ impl State {
         own: ContextId,
     ) -> Result<SlotId> {
         let slot = self.slots.open(own, Buffer::empty())?;
-        let length = data.len();
-        // An eager message is at most a small part of the peer's inbox, so that a burst of them fits.
-        let longest = if self.port.is_far(to) { LONGEST_EAGER_TO_FAR } else { self.port.longest_payload(to) / 4 };
+        let (length, longest) = (data.len(), self.longest_eager(to));
         if length <= longest && price(length) > self.peer(to).credit {
             // A sender that only sends would never see the credit that has come back.
             self.drain();

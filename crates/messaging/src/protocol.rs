@@ -28,7 +28,8 @@ pub const VERDICT: u8 = 6;
 /// See [`crate::active`].
 pub const ACTIVE: u8 = 7;
 
-/// Longer messages are announced first, and so can be written straight to their receives in pieces.
+/// Longer messages are announced first, and so can be written straight to their receives in pieces, unless they are one
+/// fragment for a near peer.
 pub const LONGEST_SHORT: usize = 8 << 10;
 /// What each sender may have waiting unmatched at each receiver.
 pub const CREDIT_WINDOW: usize = 4 << 20;
@@ -40,11 +41,10 @@ pub fn price(length: usize) -> usize {
     length + 128
 }
 
-/// Each fragment costs a trip between the cores (`halo:65536`). Packing is slow enough that the receiver gains by
-/// starting early (`vector`).
+/// Packing is slow enough that the receiver gains by starting early (`vector`).
 pub fn fragment_length(data: &Buffer) -> usize {
     match data.as_contiguous() {
-        Some(_) => Shuttles::CAPACITY,
+        Some(_) => Shuttles::piece_length(data.len()),
         None => (data.len() / 4).next_power_of_two().clamp(LONGEST_SHORT, Shuttles::CAPACITY / 2),
     }
 }

@@ -31,6 +31,8 @@ pub struct Place {
 pub enum Order {
     /// The data is a datatype.
     Layout,
+    /// Ends the sender's part in an epoch, on a window of two.
+    Fence,
     Put(Place),
     Accumulate(Place, Update),
     /// This and the rest, up to `Answer`, are answered.
@@ -49,7 +51,7 @@ pub enum Order {
 
 impl Order {
     pub fn is_answered(self) -> bool {
-        !matches!(self, Self::Layout | Self::Put(_) | Self::Accumulate(..) | Self::Answer { .. })
+        !matches!(self, Self::Layout | Self::Fence | Self::Put(_) | Self::Accumulate(..) | Self::Answer { .. })
     }
 
     pub fn with_message<R>(self, data: Payload, send: impl FnOnce(Active<'_>) -> R) -> R {
@@ -67,6 +69,8 @@ pub struct Agent {
     contexts: Contexts,
     /// By target: how many answers have come whole. Written only by the handler.
     answered: Box<[AtomicU32]>,
+    /// How many [`Order::Fence`]s have come. Written only by the handler.
+    fences: AtomicU32,
     state: Mutex<State>,
 }
 
@@ -98,6 +102,7 @@ impl Agent {
             rank: channel.rank(),
             contexts: channel.contexts().clone(),
             answered: (0..channel.size()).map(|_| AtomicU32::new(0)).collect(),
+            fences: AtomicU32::new(0),
             state: Mutex::new(State { attached: is_dynamic.then(BTreeMap::new), ..State::default() }),
         });
         channel.set_handler(agent.clone());
@@ -113,6 +118,10 @@ impl Agent {
     #[inline]
     pub fn has_answered(&self, target: usize, asked: u32) -> bool {
         self.answered[target].load(Acquire).wrapping_sub(asked).cast_signed() >= 0
+    }
+
+    pub fn has_seen_fences(&self, count: u32) -> bool {
+        self.fences.load(Acquire).wrapping_sub(count).cast_signed() >= 0
     }
 
     /// Fails, once, if an answer has told of a call that strayed.
@@ -171,6 +180,7 @@ impl Handler for Agent {
                 locate(place).map(|target| Payload::Owned(swap_if_equal(&target, data)[..target.len()].to_vec()))
             }
             Order::Flush | Order::Unlock(_) => None,
+            Order::Fence => return self.fences.store(self.fences.load(Relaxed).wrapping_add(1), Release),
             Order::Layout => return conversation.take_layout(data, is_last),
             Order::Lock(kind) => {
                 state.waiting.push_back((replier.asker(), source, kind));

@@ -11,7 +11,7 @@ use tern_runtime::{Group, Peer, Request, SendMode};
 
 use crate::agent::{Agent, Order};
 use crate::remote::{Sender, Sent};
-use crate::window::{Way, Window};
+use crate::window::{Flavor, Way, Window};
 
 const POSTED: u32 = 0;
 const COMPLETED: u32 = 1;
@@ -70,12 +70,23 @@ pub struct Epochs {
     /// During an exposure epoch, the receives that tell of its end.
     posted: Option<Vec<Request>>,
     syncs: u32,
+    /// How many [`Order::Fence`]s have been sent.
+    fences: u32,
 }
 
 impl Epochs {
     pub fn new(ranks: usize) -> Self {
         let targets = vec![Default::default(); ranks];
-        Self { fence: Fence::Closed, lock_all: None, targets, locks: 0, started: None, posted: None, syncs: 0 }
+        Self {
+            fence: Fence::Closed,
+            lock_all: None,
+            targets,
+            locks: 0,
+            started: None,
+            posted: None,
+            syncs: 0,
+            fences: 0,
+        }
     }
 
     pub fn sent(&mut self, rank: usize) -> &mut Sent {
@@ -161,8 +172,7 @@ impl Window {
             Way::Mapped(_) if at_target => fence(SeqCst),
             Way::Mapped(_) => {}
             Way::Remote(agent) => {
-                let needs_flush = |sent: &Sent| if at_target { sent.is_unconfirmed } else { sent.is_queued };
-                return self.confirm(agent, ranks, |_, sent| needs_flush(sent).then_some(Order::Flush));
+                return self.confirm(agent, ranks, |_, _, sent| sent.needs_flush(at_target).then_some(Order::Flush));
             }
         }
         Ok(())
@@ -178,12 +188,12 @@ impl Window {
         &self,
         agent: &Agent,
         ranks: Range<usize>,
-        closing: impl Fn(&mut Access, &Sent) -> Option<Order>,
+        closing: impl Fn(usize, &mut Access, &Sent) -> Option<Order>,
     ) -> Result<()> {
         let mut awaited = smallvec::SmallVec::<[_; 8]>::new();
         let mut epochs = self.epochs.lock();
         for (rank, (access, sent)) in ranks.clone().zip(&mut epochs.targets[ranks]) {
-            if let Some(order) = closing(access, sent) {
+            if let Some(order) = closing(rank, access, sent) {
                 Sender { agent, channel: self.channel(), target: rank as u32, sent }.signal(order)?;
             }
             awaited.extend((!agent.has_answered(rank, sent.asked)).then_some((rank, sent.asked)));
@@ -212,8 +222,8 @@ impl Window {
             }
             Way::Remote(agent) => {
                 // The target reads a get's data as it sends it, which must be before another rank has the lock.
-                let answered = self.confirm(agent, ranks.clone(), |_, _| None);
-                let closing = |access: &mut Access, sent: &Sent| {
+                let answered = self.confirm(agent, ranks.clone(), |_, _, _| None);
+                let closing = |_, access: &mut Access, sent: &Sent| {
                     held(access).map(Order::Unlock).or(sent.is_unconfirmed.then_some(Order::Flush))
                 };
                 answered.and(self.confirm(agent, ranks, closing))
@@ -238,10 +248,34 @@ impl Window {
         epochs.require_none()?;
         epochs.fence = if assertions.no_succeed { Fence::Closed } else { Fence::Open };
         drop(epochs);
+        let must_meet = !(assertions.no_precede && assertions.no_succeed);
+        if let Way::Remote(agent) = &self.way
+            && self.parts.len() == 2
+            && must_meet
+        {
+            return self.fence_with_partner(agent, was_used);
+        }
         let completed = if was_used { self.complete_all(true) } else { Ok(()) };
-        if !(assertions.no_precede && assertions.no_succeed) {
+        if must_meet {
             self.communicator.barrier()?;
         }
+        completed
+    }
+
+    /// One order behind the calls stands for both the flush and the barrier (`fence:8`). That is not enough among more
+    /// ranks, where a third rank's call of the next epoch could overtake them.
+    fn fence_with_partner(&self, agent: &Agent, was_used: bool) -> Result<()> {
+        let own = self.communicator.rank() as usize;
+        // Only an answer tells of a call that has missed a dynamic window.
+        let needs_answer = |rank| rank == own || self.flavor() == Flavor::Dynamic;
+        let closing = |rank, _: &mut Access, sent: &Sent| sent.needs_flush(needs_answer(rank)).then_some(Order::Flush);
+        let completed = if was_used { self.confirm(agent, 0..2, closing) } else { Ok(()) };
+        self.with_sender(agent, 1 - own, |_, mut sender| sender.signal(Order::Fence))?;
+        let mut epochs = self.epochs.lock();
+        let count = epochs.fences.wrapping_add(1);
+        epochs.fences = count;
+        drop(epochs);
+        self.channel().wait_until(|| agent.has_seen_fences(count).then_some(()));
         completed
     }
 
@@ -321,6 +355,17 @@ impl Window {
         ensure!(is_passive, RmaSync, "no passive-target epoch is open for the flush");
         self.poll_now_and_then();
         self.complete(ranks, at_target)
+    }
+
+    /// [`flush`](Self::flush) to one rank of a mapped window, unless that would fail or it is time to make progress.
+    #[inline(always)]
+    pub fn try_flush(&self, rank: u32) -> Option<()> {
+        let mut epochs = self.epochs.lock_if_favoured().filter(|_| matches!(self.way, Way::Mapped(_)))?;
+        let is_locked = matches!(epochs.targets.get(rank as usize)?.0, Access::Locked(_));
+        ((is_locked || epochs.lock_all.is_some()) && epochs.syncs + 1 < SYNCS_PER_POLL).then(|| {
+            epochs.syncs += 1;
+            fence(SeqCst);
+        })
     }
 
     pub fn sync(&self) {

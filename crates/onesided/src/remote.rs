@@ -14,9 +14,16 @@ pub struct Sent {
     /// Whether an order has been sent since the last one that is answered.
     pub is_unconfirmed: bool,
     /// Whether such an order may not have left its buffer yet.
-    pub is_queued: bool,
+    is_queued: bool,
     /// The datatype that the target has.
     layout: Option<Datatype>,
+}
+
+impl Sent {
+    /// Whether some order is not known to be complete: at the origin, or with `at_target`, there too.
+    pub fn needs_flush(&self, at_target: bool) -> bool {
+        if at_target { self.is_unconfirmed } else { self.is_queued }
+    }
 }
 
 /// Used with the window's epochs locked, which keeps the orders of different threads apart.

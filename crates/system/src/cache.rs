@@ -1,4 +1,4 @@
-//! Hints that start a cache line's trip between cores early. Any address will do, since none is accessed.
+//! Copies, and hints that start a cache line's trip early. A hint takes any address, since it accesses none.
 
 pub const LINE: usize = 64;
 
@@ -51,6 +51,77 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
             2.. => ends::<2>(from, to, length),
             1 => ends::<1>(from, to, length),
             0 => {}
+        }
+    }
+}
+
+/// As [`copy`], to the application's memory, which may be in no cache.
+///
+/// # Safety
+/// As [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub unsafe fn deliver(from: *const u8, to: *mut u8, length: usize) {
+    // SAFETY: by this function's contract.
+    unsafe { if length <= AHEAD { copy(from, to, length) } else { deliver_long(from, to, length) } }
+}
+
+/// How many bytes ahead a long copy asks for lines (`pingpong:262144`).
+const AHEAD: usize = 4 << 10;
+
+#[inline(never)]
+unsafe fn deliver_long(from: *const u8, to: *mut u8, length: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2")]
+        unsafe fn wide(from: *const u8, to: *mut u8, length: usize) {
+            // SAFETY: the caller's ranges.
+            unsafe { copy_claiming(from, to, length) }
+        }
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the caller's ranges, on a processor that has the instructions.
+            return unsafe { wide(from, to, length) };
+        }
+    }
+    // SAFETY: the caller's ranges.
+    unsafe { copy_claiming(from, to, length) }
+}
+
+/// The string instructions that `memcpy` uses wait for each line that is in no cache (`stream:262144`).
+#[inline(always)]
+unsafe fn copy_claiming(from: *const u8, to: *mut u8, length: usize) {
+    // SAFETY: the length is more than `AHEAD`, and each line that is copied lies within the caller's ranges.
+    let line_at = |offset: usize| unsafe { to.add(offset).copy_from_nonoverlapping(from.add(offset), LINE) };
+    (0..AHEAD).step_by(LINE).for_each(|offset| prefetch(from.wrapping_add(offset)));
+    line_at(0);
+    let mut offset = LINE - to.addr() % LINE;
+    // Lines past the end may be another core's to write.
+    while offset < length - AHEAD {
+        prefetch(from.wrapping_add(offset + AHEAD));
+        prefetch_for_writing(to.wrapping_add(offset + AHEAD));
+        line_at(offset);
+        offset += LINE;
+    }
+    while offset < length - LINE {
+        line_at(offset);
+        offset += LINE;
+    }
+    line_at(length - LINE);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delivery_writes_its_bytes_and_no_others() {
+        let source: Vec<u8> = (0..5000).map(|index| (index % 251 + 1) as u8).collect();
+        for length in (0..130).chain(AHEAD - 1..AHEAD + 200) {
+            for start in 0..=LINE {
+                let mut target = vec![0; start + length + LINE];
+                // SAFETY: both vectors are long enough.
+                unsafe { deliver(source.as_ptr().add(3), target.as_mut_ptr().add(start), length) };
+                assert_eq!(target, [&vec![0; start], &source[3..3 + length], &[0; LINE]].concat());
+            }
         }
     }
 }

@@ -6,6 +6,8 @@
 
 use std::num::NonZeroU8;
 
+use crate::cache::LINE;
+
 /// A shuttle's number has this many bits, and is never 0.
 const NUMBER_BITS: u32 = 4;
 const COUNT: usize = (1 << NUMBER_BITS) - 1;
@@ -24,6 +26,13 @@ pub struct Shuttles {
 
 impl Shuttles {
     pub const CAPACITY: usize = 64 << 10;
+
+    /// Cuts data into the fewest pieces that fit, for each costs a trip between the cores (`halo:65536`). They are of
+    /// one length, since a shuttle is quickest to write as far as it has just been read (`pingpong:98304`).
+    #[inline]
+    pub fn piece_length(total: usize) -> usize {
+        total.div_ceil(total.div_ceil(Self::CAPACITY).max(1)).next_multiple_of(LINE)
+    }
 
     /// Sides 0 and 1 start with about half each.
     pub fn new(memory: *mut ShuttleMemory, side: usize) -> Self {

@@ -320,3 +320,8 @@ pub fn shortcut_fetch_and_op(
         [address(origin_addr)?, address(result_addr)?].map(|it| unsafe { Buffer::contiguous(it, size) });
     window(win)?.try_fetch_and_op(&origin, &result, natural(target_rank)?, target_disp.raw() as isize, kernel).map(Ok)
 }
+
+#[inline(always)]
+pub fn shortcut_win_flush(rank: Value, win: Value) -> Shortcut {
+    window(win)?.try_flush(natural(rank)?).map(Ok)
+}

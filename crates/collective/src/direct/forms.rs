@@ -83,6 +83,11 @@ impl<'a> Session<'a> {
             ));
         }
         match call {
+            // It still takes a step, so that a rank that expects data never takes a later call's.
+            _ if call.is_empty(self.board.rank) => {
+                self.board.skip_post();
+                self.finish_step();
+            }
             Collective::Barrier => self.stream(Flow::AllToAll, 0, 1, 1, |_, _, _| {}, |_, _, _| Ok(())).await,
             Collective::Bcast { data, root } => self.bcast(&data.buffer(), root.rank()?).await,
             Collective::Allgather { send, receive } => self.allgather(send.as_ref(), receive).await,
@@ -164,7 +169,7 @@ impl<'a> Session<'a> {
         self.channel.wake_members();
     }
 
-    /// Short pieces let the reader start early; in a crowd each piece costs a turn on a core, so they are long.
+    /// Short pieces let readers start early. In a crowd each costs a turn on a core, so they are long; two ranks use shuttles.
     #[inline(always)]
     fn piece_length(&self, total: usize, parts: usize, unit: usize) -> usize {
         if total * parts <= LONGEST_SINGLE_PIECE {
@@ -172,6 +177,8 @@ impl<'a> Session<'a> {
         }
         let wanted = if self.channel.engine().is_crowded() {
             LONGEST_PIECE
+        } else if self.board.size == 2 {
+            Shuttles::piece_length(total).next_multiple_of(unit)
         } else {
             (total * parts / 4).clamp(LONGEST_SINGLE_PIECE, Shuttles::CAPACITY)
         };

@@ -7,7 +7,8 @@ use std::hint::spin_loop;
 use tern_datatype::Kernel;
 use tern_error::Result;
 use tern_messaging::Channel;
-use tern_system::cache::copy;
+use tern_system::Shuttles;
+use tern_system::cache::{copy, deliver};
 
 use super::board::Board;
 use super::forms::{LONGEST_SINGLE_PIECE, MOST_READ_BY_ALL, SPINS, disagreement, fold, others, part_for};
@@ -52,9 +53,16 @@ impl Small {
         Self { shape, input, output, length }
     }
 
+    /// See [`Collective::is_empty`](crate::Collective::is_empty).
+    #[inline(always)]
+    fn is_empty(self) -> bool {
+        self.length == 0 && !matches!(self.shape, Shape::Barrier)
+    }
+
     #[inline(always)]
     fn posts(self, rank: usize) -> bool {
         match self.shape {
+            _ if self.is_empty() => false,
             Shape::Bcast { root } => rank == root,
             Shape::Reduce { root, .. } => root != Some(rank),
             _ => true,
@@ -68,7 +76,8 @@ impl Small {
         let posted = if matches!(self.shape, Shape::Alltoall) { length * (size - 1) } else { length };
         let is_sliced =
             matches!(self.shape, Shape::Reduce { .. }) && size > 2 && length * (size - 1) > MOST_READ_BY_ALL;
-        if posted > LONGEST_SINGLE_PIECE || is_sliced || board.is_out_of_step {
+        let longest = if size == 2 { Shuttles::CAPACITY } else { LONGEST_SINGLE_PIECE };
+        if posted > longest || is_sliced || board.is_out_of_step {
             return None;
         }
         if !self.posts(me) {
@@ -101,6 +110,7 @@ impl Small {
     fn sources(self, board: &Board) -> impl Iterator<Item = usize> + use<> {
         let (me, size) = (board.rank, board.size);
         let ranks = match self.shape {
+            _ if self.is_empty() => 0..0,
             Shape::Bcast { root } => root..root + 1,
             Shape::Reduce { root: Some(root), .. } if root != me => 0..0,
             _ => 0..size,
@@ -141,10 +151,10 @@ impl Small {
             // SAFETY: the post has the poster's blocks, and the output has room for one from each rank.
             unsafe {
                 match self.shape {
-                    Shape::Bcast { .. } => copy(post.bytes, self.output, length),
-                    Shape::Allgather => copy(post.bytes, self.output.add(rank * length), length),
+                    Shape::Bcast { .. } => deliver(post.bytes, self.output, length),
+                    Shape::Allgather => deliver(post.bytes, self.output.add(rank * length), length),
                     Shape::Alltoall => {
-                        copy(post.bytes.add(part_for(me, rank) * length), self.output.add(rank * length), length)
+                        deliver(post.bytes.add(part_for(me, rank) * length), self.output.add(rank * length), length)
                     }
                     Shape::Barrier | Shape::Reduce { .. } => {}
                 }

@@ -313,11 +313,11 @@ impl<const INLINE: usize> Consumer<INLINE> {
         self.head = self.ring.place(self.head, length).1;
         self.ring.ends().head.store(self.head.word(), Release);
         let streak = self.streak.replace(self.streak.get().saturating_add(1));
-        if streak > 0 {
-            let nearest = if streak == 1 { 1 } else { FETCHED_AHEAD };
-            for ahead in nearest..FETCHED_AHEAD + 1 {
-                prefetch(self.ring.slot(self.head.slots.wrapping_add(ahead)));
-            }
+        let fetch = |ahead| prefetch(self.ring.slot(self.head.slots.wrapping_add(ahead)));
+        match streak {
+            0 => {}
+            1 => (1..FETCHED_AHEAD + 1).for_each(fetch),
+            _ => fetch(FETCHED_AHEAD),
         }
     }
 }

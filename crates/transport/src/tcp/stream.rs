@@ -17,8 +17,8 @@ const IS_RUN: u32 = 1 << 4;
 const LENGTH_SHIFT: u32 = 8;
 /// A longer frame that is no run is refused, which bounds what a peer can make this process hold.
 pub const LONGEST_FRAME: usize = tern_system::Shuttles::CAPACITY;
-/// Other frames wait behind a run, so it is kept to about a millisecond of a slow network.
-const LONGEST_RUN: usize = 1 << 20;
+/// Other frames wait behind a run, and so does what arrives on the socket during its write (`tcp/allreduce:1048576`).
+const LONGEST_RUN: usize = 128 << 10;
 const MOST_UNWRITTEN: usize = 256 << 10;
 /// Reads start short, so that little of a run is copied twice, and are long while they keep coming back full.
 const SHORT_READ: usize = 4096 + 2 * HEADER;
