@@ -186,7 +186,7 @@ impl Buffer {
         unsafe {
             match &self.layout {
                 None if PACK => cache::copy(self.base.wrapping_add(offset), packed, length),
-                None => cache::deliver(packed, self.base.wrapping_add(offset), length),
+                None => cache::copy(packed, self.base.wrapping_add(offset), length),
                 Some(datatype) => {
                     copy_repeated::<PACK>(&datatype.map().layout, datatype.extent(), self.base, offset, length, packed)
                 }
@@ -201,8 +201,8 @@ impl Buffer {
         // SAFETY: both constructors' promises, over a range that both buffers have.
         unsafe {
             match (source.as_contiguous(), self.as_contiguous()) {
-                (Some(from), Some(to)) if from.addr().abs_diff(to.addr()) < length => ptr::copy(from, to, length),
-                (Some(from), _) => self.unpack(0, from, length),
+                (Some(from), Some(to)) => ptr::copy(from, to, length),
+                (Some(from), None) => self.unpack(0, from, length),
                 (None, Some(to)) => source.pack(0, to, length),
                 (None, None) => self.copy_in_pieces(source, 0, length),
             }

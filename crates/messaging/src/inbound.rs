@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use tern_datatype::Buffer;
 use tern_error::{Error, Result, error};
+use tern_system::cache;
 use tern_transport::{Frame, PeerId};
 
 use crate::context::ContextId;
@@ -61,6 +62,17 @@ pub fn store(buffer: &Buffer, offset: usize, bytes: &[u8]) {
     }
 }
 
+/// As [`store`]. A one-way flow soon fills more memory than a cache holds, while an exchange reuses its buffers.
+#[inline(always)]
+fn store_payload(buffer: &Buffer, offset: usize, frame: &Frame) {
+    let bytes = frame.payload();
+    match buffer.as_contiguous().filter(|_| frame.is_from_inbox() && offset + bytes.len() <= buffer.len()) {
+        // SAFETY: as in `store`.
+        Some(start) => unsafe { cache::copy_to_cold(bytes.as_ptr(), start.wrapping_add(offset), bytes.len()) },
+        None => store(buffer, offset, bytes),
+    }
+}
+
 #[cold]
 pub fn truncation(envelope: Pattern, length: usize, room: usize) -> Error {
     let (source, tag) = (envelope.source(), envelope.tag());
@@ -80,8 +92,8 @@ impl State {
         if frame.kind() == protocol::SHORT
             && let Some(slot) = self.take_receive(context, envelope)
         {
-            self.deliver_short(slot, envelope, frame.payload());
             let (peer, length) = (frame.peer, frame.payload().len());
+            self.deliver_short(slot, envelope, length, |buffer| store_payload(buffer, 0, &frame));
             self.port.release(frame);
             self.count_short(peer, length);
         } else {
@@ -175,7 +187,7 @@ impl State {
                 let buffer = &self.slots.get(*slot).buffer;
                 let place = buffer.as_contiguous().map(|start| start.wrapping_add(incoming.arrived));
                 if place.is_none_or(|place| place.cast_const() != bytes.as_ptr()) {
-                    store(buffer, incoming.arrived, bytes);
+                    store_payload(buffer, incoming.arrived, frame);
                 }
                 if let Some(place) = place {
                     let room = buffer.len().saturating_sub(incoming.arrived.saturating_add(bytes.len()));
@@ -224,9 +236,9 @@ impl State {
     }
 
     #[inline(always)]
-    fn deliver_short(&mut self, slot: SlotId, envelope: Pattern, data: &[u8]) {
-        self.record(slot, envelope, data.len());
-        store(&self.slots.get(slot).buffer, 0, data);
+    fn deliver_short(&mut self, slot: SlotId, envelope: Pattern, length: usize, fill: impl FnOnce(&Buffer)) {
+        self.record(slot, envelope, length);
+        fill(&self.slots.get(slot).buffer);
         self.slots.step(slot);
     }
 
@@ -234,7 +246,7 @@ impl State {
     pub fn deliver(&mut self, slot: SlotId, envelope: Pattern, Arrival { peer, serial, body }: Arrival) {
         match body {
             Body::Short(data) => {
-                self.deliver_short(slot, envelope, &data);
+                self.deliver_short(slot, envelope, data.len(), |buffer| store(buffer, 0, &data));
                 self.repay(peer, data.len());
             }
             Body::Long(start) => {

@@ -109,7 +109,7 @@ impl State {
                     return None;
                 }
                 // SAFETY: a receive's buffer stays valid until it completes, and has room.
-                unsafe { tern_system::cache::deliver(payload.as_ptr(), start, payload.len()) };
+                unsafe { tern_system::cache::copy(payload.as_ptr(), start, payload.len()) };
                 (slot.stage, slot.status) = (Stage::Complete, Status::of(Pattern(key), payload.len()));
                 (peer.arrived, peer.earned) = (peer.arrived + 1, earned);
                 posted.remove_oldest();

@@ -1,6 +1,8 @@
 //! Copies, and hints that start a cache line's trip early. A hint takes any address, since it accesses none.
 
 pub const LINE: usize = 64;
+/// How many bytes ahead a long copy asks for lines (`stream:262144`).
+const AHEAD: usize = 4 << 10;
 
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
@@ -55,21 +57,15 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, length: usize) {
     }
 }
 
-/// As [`copy`], to the application's memory, which may be in no cache.
+/// As [`copy`], to memory that is probably in no cache. To memory that is, it takes a tenth longer.
 ///
 /// # Safety
 /// As [`std::ptr::copy_nonoverlapping`].
-#[inline(always)]
-pub unsafe fn deliver(from: *const u8, to: *mut u8, length: usize) {
-    // SAFETY: by this function's contract.
-    unsafe { if length <= AHEAD { copy(from, to, length) } else { deliver_long(from, to, length) } }
-}
-
-/// How many bytes ahead a long copy asks for lines (`pingpong:262144`).
-const AHEAD: usize = 4 << 10;
-
-#[inline(never)]
-unsafe fn deliver_long(from: *const u8, to: *mut u8, length: usize) {
+pub unsafe fn copy_to_cold(from: *const u8, to: *mut u8, length: usize) {
+    if length <= AHEAD {
+        // SAFETY: by this function's contract.
+        return unsafe { copy(from, to, length) };
+    }
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2")]
@@ -86,7 +82,7 @@ unsafe fn deliver_long(from: *const u8, to: *mut u8, length: usize) {
     unsafe { copy_claiming(from, to, length) }
 }
 
-/// The string instructions that `memcpy` uses wait for each line that is in no cache (`stream:262144`).
+/// The string instructions that `memcpy` uses wait for each line that is in no cache.
 #[inline(always)]
 unsafe fn copy_claiming(from: *const u8, to: *mut u8, length: usize) {
     // SAFETY: the length is more than `AHEAD`, and each line that is copied lies within the caller's ranges.
@@ -113,13 +109,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_delivery_writes_its_bytes_and_no_others() {
+    fn a_copy_writes_its_bytes_and_no_others() {
         let source: Vec<u8> = (0..5000).map(|index| (index % 251 + 1) as u8).collect();
         for length in (0..130).chain(AHEAD - 1..AHEAD + 200) {
             for start in 0..=LINE {
                 let mut target = vec![0; start + length + LINE];
                 // SAFETY: both vectors are long enough.
-                unsafe { deliver(source.as_ptr().add(3), target.as_mut_ptr().add(start), length) };
+                unsafe { copy_to_cold(source.as_ptr().add(3), target.as_mut_ptr().add(start), length) };
                 assert_eq!(target, [&vec![0; start], &source[3..3 + length], &[0; LINE]].concat());
             }
         }

@@ -60,6 +60,12 @@ impl Frame {
         self.control.kind()
     }
 
+    /// Whether it came the way that long one-way flows do.
+    #[inline(always)]
+    pub fn is_from_inbox(&self) -> bool {
+        self.path == Path::Inbox
+    }
+
     #[inline(always)]
     pub fn payload(&self) -> &[u8] {
         // SAFETY: the sender leaves the bytes alone until the frame is released, which consumes it.

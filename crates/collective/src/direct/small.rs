@@ -8,7 +8,7 @@ use tern_datatype::Kernel;
 use tern_error::Result;
 use tern_messaging::Channel;
 use tern_system::Shuttles;
-use tern_system::cache::{copy, deliver};
+use tern_system::cache::copy;
 
 use super::board::Board;
 use super::forms::{LONGEST_SINGLE_PIECE, MOST_READ_BY_ALL, SPINS, disagreement, fold, others, part_for};
@@ -151,10 +151,10 @@ impl Small {
             // SAFETY: the post has the poster's blocks, and the output has room for one from each rank.
             unsafe {
                 match self.shape {
-                    Shape::Bcast { .. } => deliver(post.bytes, self.output, length),
-                    Shape::Allgather => deliver(post.bytes, self.output.add(rank * length), length),
+                    Shape::Bcast { .. } => copy(post.bytes, self.output, length),
+                    Shape::Allgather => copy(post.bytes, self.output.add(rank * length), length),
                     Shape::Alltoall => {
-                        deliver(post.bytes.add(part_for(me, rank) * length), self.output.add(rank * length), length)
+                        copy(post.bytes.add(part_for(me, rank) * length), self.output.add(rank * length), length)
                     }
                     Shape::Barrier | Shape::Reduce { .. } => {}
                 }
