@@ -103,7 +103,9 @@ fn lose_host(bench: &Bench, damage: &str) -> Result<()> {
     );
     fs::write(bench.folder.join("script"), script)?;
     let output = bench.job(Some(2), 60, "sh").args(&["script"]).ends(false)?;
-    let names_peer = |line: &str| line.starts_with("mpiexec: rank 0 on host n1:") && line.contains("rank 1");
+    let names_peer = |line: &str| {
+        line.starts_with("mpiexec: rank 0 on host n1:") && line.contains("rank 1") && line.contains("10.77.0.2")
+    };
     output.require(output.0.lines().any(names_peer) && !output.0.contains("lab:"), "no clean end that names the peer")
 }
 

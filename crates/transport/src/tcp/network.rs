@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::mem::MaybeUninit;
-use std::net::Shutdown;
+use std::net::{IpAddr, Shutdown};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
@@ -19,7 +19,8 @@ use super::{Contact, Key};
 use crate::frame::{Label, PeerId};
 
 /// After this many writes with no poll between them, frames are held back and go together. Setting the timer costs
-/// about as much as a few writes (`tcp/stream:8`, `tcp/overlap:8`).
+/// about as much as a few writes (`tcp/overlap:8`). After a burst of over twice as many,
+/// only the next one's first frame goes at once (`tcp/stream:8`).
 const WRITES_BEFORE_BATCHING: u32 = 8;
 const LONGEST_HOLD: Duration = Duration::from_micros(100);
 const FULL_BATCH: usize = 60 << 10;
@@ -42,12 +43,15 @@ pub struct Network {
 
 struct Connection {
     process: ProcessId,
+    /// Once connected. A broken socket no longer tells.
+    address: Option<IpAddr>,
     stream: Stream,
     /// How to call the peer, until it has been called or has called.
     uncalled: Option<(Contact, Key)>,
     is_listed: bool,
     /// Writes since the poll with this number.
     burst: (u32, u32),
+    last_burst_was_long: bool,
     /// Set for a frame that another follows at once.
     is_corked: bool,
 }
@@ -74,8 +78,17 @@ impl Network {
     /// `uncalled` is `None` for a peer that is calling.
     pub fn add(&mut self, peer: PeerId, process: ProcessId, uncalled: Option<(Contact, Key)>) {
         self.connections.resize_with(self.connections.len().max(peer.index() + 1), || None);
-        let (stream, is_listed, burst, is_corked) = Default::default();
-        self.connections[peer.index()] = Some(Connection { process, stream, uncalled, is_listed, burst, is_corked });
+        let (stream, is_listed, burst, last_burst_was_long, is_corked) = Default::default();
+        self.connections[peer.index()] = Some(Connection {
+            process,
+            address: None,
+            stream,
+            uncalled,
+            is_listed,
+            burst,
+            last_burst_was_long,
+            is_corked,
+        });
     }
 
     /// What the switchboard has for this lane. Each goes to [`adopt`](Self::adopt).
@@ -88,6 +101,7 @@ impl Network {
             Outcome::Connected(socket) => {
                 epoll::add(&self.desk().sockets, &socket, EventData::new_u64(peer.0.into()), EventFlags::IN)?;
                 let connection = self.connection(peer);
+                connection.address = socket.peer_addr().ok().map(|address| address.ip().to_canonical());
                 (connection.stream.socket, connection.stream.has_ended, connection.uncalled) =
                     (Some(socket), false, None);
                 self.open += 1;
@@ -100,8 +114,9 @@ impl Network {
 
     fn loss(&mut self, peer: PeerId, cause: &io::Error) -> io::Error {
         let (patience, connection) = (self.switchboard.patience.as_secs(), self.connection(peer));
+        let at = connection.address.map(|address| format!(" at {address}")).unwrap_or_default();
         io::Error::other(format!(
-            "cannot reach {}: {cause} (TERN_TCP_TIMEOUT_SECONDS is {patience})",
+            "cannot reach {}{at}: {cause} (TERN_TCP_TIMEOUT_SECONDS is {patience})",
             connection.process
         ))
     }
@@ -153,9 +168,13 @@ impl Network {
         let polls = self.polls;
         let connection = self.connection(peer);
         if !std::mem::take(&mut connection.is_corked) {
-            connection.burst =
-                (polls, if connection.burst.0 == polls { connection.burst.1.saturating_add(1) } else { 1 });
-            if connection.burst.1 <= WRITES_BEFORE_BATCHING || connection.stream.unwritten() >= FULL_BATCH {
+            if connection.burst.0 != polls {
+                connection.last_burst_was_long = connection.burst.1 > 2 * WRITES_BEFORE_BATCHING;
+                connection.burst = (polls, 0);
+            }
+            connection.burst.1 = connection.burst.1.saturating_add(1);
+            let unbatched = if connection.last_burst_was_long { 1 } else { WRITES_BEFORE_BATCHING };
+            if connection.burst.1 <= unbatched || connection.stream.unwritten() >= FULL_BATCH {
                 let written = connection.stream.write();
                 self.settle(peer, written, false)?;
             }
