@@ -84,6 +84,8 @@ pub struct State {
     /// The sends that wait for a `VERDICT`.
     pub recalled: FxHashMap<(PeerId, Serial), SlotId>,
     pub tasks: VecDeque<Task>,
+    /// Whether a completion has been taken since the last test that failed.
+    pub has_completed: bool,
     /// Contexts whose channel is gone while receives are still posted.
     closing: VecDeque<ReservedContext>,
     pub commons: Arc<Commons>,
@@ -107,6 +109,7 @@ impl Lane {
             uncleared: FxHashMap::default(),
             recalled: FxHashMap::default(),
             tasks: VecDeque::new(),
+            has_completed: false,
             closing: VecDeque::new(),
             commons,
         };
@@ -290,6 +293,7 @@ impl State {
                 let status = self.slots.get(id).status;
                 if !keep {
                     self.slots.close(id);
+                    self.has_completed = true;
                 }
                 Some(Completion::of(status))
             }

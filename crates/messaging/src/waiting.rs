@@ -80,13 +80,13 @@ impl Engine {
     }
 
     /// Makes the progress that can be made without waiting, for a test that has failed. In a crowd it yields if
-    /// there is none, since the caller is probably spinning.
+    /// there is none, and has been none since the last such test, for then the caller is probably spinning.
     pub fn poll(&self, lane: LaneId) {
         let lane = self.lane_or_first(lane);
         lane.polls.bump();
         let polls = lane.tests.bump();
         let mut state = lane.state.lock();
-        let drained = state.drain();
+        let drained = state.drain() | std::mem::take(&mut state.has_completed);
         if !state.debtors.is_empty() {
             state.chase_debtors(Instant::now());
         }

@@ -17,8 +17,10 @@ const IS_RUN: u32 = 1 << 4;
 const LENGTH_SHIFT: u32 = 8;
 /// A longer frame that is no run is refused, which bounds what a peer can make this process hold.
 pub const LONGEST_FRAME: usize = tern_system::Shuttles::CAPACITY;
-/// Other frames wait behind a run, and so does what arrives on the socket during its write (`tcp/allreduce:1048576`).
-const LONGEST_RUN: usize = 128 << 10;
+/// Long data goes in runs that each fit one of the kernel's 64 KiB packets, between which the socket can receive
+/// (`tcp/allreduce:1048576`). The last takes the remainder too.
+const RUN: usize = 63 << 10;
+const LONGEST_RUN: usize = 2 * RUN;
 const MOST_UNWRITTEN: usize = 256 << 10;
 /// Reads start short, so that little of a run is copied twice, and are long while they keep coming back full.
 const SHORT_READ: usize = 4096 + 2 * HEADER;
@@ -101,7 +103,7 @@ impl Stream {
             Some((own, lacking)) if own == label => (lacking, self.write_slices(&[IoSlice::new(&data[..lacking])])?),
             Some(_) => return Ok(0),
             None => {
-                let (data, waiting) = (&data[..data.len().min(LONGEST_RUN)], self.unwritten());
+                let (data, waiting) = (if data.len() > LONGEST_RUN { &data[..RUN] } else { data }, self.unwritten());
                 let header = header(kind, label, data.len(), IS_RUN);
                 let count = self.write_slices(&[&self.output[self.written..], &header, data].map(IoSlice::new))?;
                 self.written += count.min(waiting);
