@@ -76,11 +76,11 @@ fn each_row(rows: Rows, copy: impl Fn(*mut u8, *mut u8)) {
 mod avx512 {
     use std::arch::x86_64::*;
 
-    use tern_system::cache::{prefetch, prefetch_for_writing};
+    use tern_system::cache::{LINE, prefetch};
 
     use super::Rows;
 
-    /// How many bytes ahead the rows are fetched (`vector:1048576`).
+    /// How many bytes ahead packed data is fetched, since another core has often just written it (`vector:1048576`).
     const AHEAD: usize = 2 << 10;
 
     /// Whether whole 32-bit lanes describe the rows, with at least four rows in a vector.
@@ -101,12 +101,15 @@ mod avx512 {
         let at_once = 16 / pitch;
         let spread = (0..at_once).fold(0u16, |mask, row| mask | ((1 << lanes) - 1) << (row * pitch));
         let close = (1u16 << (at_once * lanes)) - 1;
+        if !PACK {
+            (0..AHEAD.min(rows.count * block))
+                .step_by(LINE)
+                .for_each(|offset| prefetch(rows.packed.wrapping_add(offset)));
+        }
         while rows.count >= at_once {
             let (memory, packed) = (rows.memory.cast(), rows.packed.cast());
-            if PACK {
-                prefetch(rows.memory.wrapping_add(AHEAD))
-            } else {
-                prefetch_for_writing(rows.memory.wrapping_add(AHEAD))
+            if !PACK {
+                prefetch(rows.packed.wrapping_add(AHEAD));
             }
             // SAFETY: the masks select the blocks of `at_once` rows.
             unsafe {
