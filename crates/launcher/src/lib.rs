@@ -1,5 +1,7 @@
 //! What Tern's commands share.
 
+pub mod symbols;
+
 use std::io;
 use std::path::PathBuf;
 

@@ -5,6 +5,7 @@ mod foreign;
 mod placement;
 pub mod protocol;
 mod singleton;
+mod site;
 pub mod wire;
 
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{Client, abort_unjoined};
 pub use placement::Placement;
+pub use site::Site;
 
 /// Random, so that jobs that were started apart can connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
