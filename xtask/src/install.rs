@@ -10,8 +10,8 @@ use tern_procedures::{Interface, generate};
 use crate::command::{cargo, cc, run};
 
 /// Each of the launcher's programs, and the other names that it answers to.
-const PROGRAMS: [(&str, &[&str]); 3] =
-    [("mpiexec", &["mpirun"]), ("mpicc", &["mpicxx", "mpicc_abi", "mpicxx_abi"]), ("tern-info", &[])];
+const PROGRAMS: [(&str, &[&str]); 4] =
+    [("mpiexec", &["mpirun"]), ("mpicc", &["mpicxx", "mpicc_abi", "mpicxx_abi"]), ("tern-info", &[]), ("tern-ps", &[])];
 
 pub struct Build {
     pub debug: bool,

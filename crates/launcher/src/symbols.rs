@@ -18,20 +18,25 @@ pub struct Symbols {
 impl Symbols {
     /// The best that the file allows of `solver.c:42`, `relax in solver` and `solver+0x1a2b`.
     pub fn describe(&mut self, site: &Site) -> &str {
-        self.described.entry(site.clone()).or_insert_with(|| {
-            let loader = self.modules.entry(site.module.clone()).or_insert_with(|| Loader::new(&site.module).ok());
+        if !self.described.contains_key(site) {
             let module = file_name(Path::new(&site.module));
-            let line = |loader: &Loader| {
-                let location = loader.find_location(site.address).ok()??;
-                Some(format!("{}:{}", file_name(Path::new(location.file?)), location.line?))
-            };
-            let function = |loader: &Loader| {
-                let name = addr2line::demangle_auto(loader.find_symbol(site.address)?.into(), None);
-                Some(format!("{name} in {module}"))
-            };
-            let known = loader.as_ref().and_then(|loader| line(loader).or_else(|| function(loader)));
-            known.unwrap_or_else(|| format!("{module}+{:#x}", site.address))
-        })
+            let known = self.line(site).or_else(|| Some(format!("{} in {module}", self.function(site)?)));
+            self.described.insert(site.clone(), known.unwrap_or_else(|| format!("{module}+{:#x}", site.address)));
+        }
+        &self.described[site]
+    }
+
+    pub fn function(&mut self, site: &Site) -> Option<String> {
+        Some(addr2line::demangle_auto(self.loader(site)?.find_symbol(site.address)?.into(), None).into_owned())
+    }
+
+    fn line(&mut self, site: &Site) -> Option<String> {
+        let location = self.loader(site)?.find_location(site.address).ok()??;
+        Some(format!("{}:{}", file_name(Path::new(location.file?)), location.line?))
+    }
+
+    fn loader(&mut self, site: &Site) -> Option<&Loader> {
+        self.modules.entry(site.module.clone()).or_insert_with(|| Loader::new(&site.module).ok()).as_ref()
     }
 }
 

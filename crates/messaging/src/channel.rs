@@ -1,7 +1,7 @@
 //! Sending and receiving within a group of processes.
 
 use std::any::Any;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
@@ -13,13 +13,14 @@ use tern_pmi::ProcessId;
 use tern_transport::{Label, PeerId};
 
 use crate::active::{Active, Handler};
-use crate::context::{ContextId, Plane, ReservedContext};
+use crate::context::{ContextId, Party, Plane, ReservedContext};
 use crate::engine::Engine;
 use crate::lane::{Lane, LaneId, State};
 use crate::matching::Pattern;
 use crate::protocol::Mode;
 use crate::request::{Completion, Receipt, SlotId, Stage, Status, Ticket};
 use crate::task::{Task, Thread};
+use crate::vigil::Subject;
 
 /// The processes that a channel's ranks name.
 pub trait Members: Send + Sync {
@@ -68,7 +69,7 @@ pub struct Channel {
     /// By rank: the peer and its context, or 0 before first use. Written only with the lane locked.
     routes: Box<[AtomicU64]>,
     pub(crate) engine: Arc<Engine>,
-    members: Box<dyn Members>,
+    members: Arc<dyn Members>,
     contexts: Contexts,
     /// `None` in a view.
     reservation: Option<ReservedContext>,
@@ -84,8 +85,12 @@ impl Channel {
         contexts: Contexts,
     ) -> Result<Self> {
         let lane = engine.open_lane(lane)?.clone();
-        lane.state.lock().open_context(context.id());
         let mut channel = Self::on(engine, lane, context.id(), rank, members, contexts);
+        let mut state = channel.lane.state.lock();
+        state.open_context(context.id());
+        let party = Party { members: channel.members.clone(), first_context: channel.contexts.of(0) };
+        state.contexts[context.id().index()].party = Some(party);
+        drop(state);
         channel.reservation = Some(context);
         Ok(channel)
     }
@@ -110,7 +115,7 @@ impl Channel {
         contexts: Contexts,
     ) -> Self {
         let routes = (0..members.size()).map(|_| AtomicU64::new(0)).collect();
-        Self { lane, context, rank, routes, engine, members, contexts, reservation: None }
+        Self { lane, context, rank, routes, engine, members: members.into(), contexts, reservation: None }
     }
 
     #[inline(always)]
@@ -307,12 +312,18 @@ impl Channel {
     /// See [`Engine::wait_until`].
     #[inline(always)]
     pub fn wait_until<T>(&self, ready: impl FnMut() -> Option<T>) -> T {
-        self.engine.wait_until(self.lane.id, ready)
+        self.engine.wait_for(Subject::Channel(self.context), self.lane.id, ready)
+    }
+
+    /// As [`wait_until`](Self::wait_until), for a probe of the application's.
+    pub fn wait_for_message<T>(&self, wanted: Pattern, found: impl FnMut() -> Option<T>) -> T {
+        self.engine.wait_for(Subject::Probe(self.context, wanted), self.lane.id, found)
     }
 
     #[inline(always)]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        self.engine.block_on(self.lane.id, future)
+        let mut future = pin!(future);
+        self.wait_until(|| crate::task::poll(future.as_mut()))
     }
 
     /// See [`Engine::poll`].

@@ -10,6 +10,7 @@ use tern_error::{Result, ensure};
 use tern_system::sync::lock;
 
 use crate::active::Handler;
+use crate::channel::Members;
 use crate::inbound::Arrival;
 use crate::matching::Queue;
 use crate::request::SlotId;
@@ -118,6 +119,14 @@ pub struct Context {
     pub planes: [Queues; 1 << PLANE_BITS],
     pub owner: Option<Weak<dyn Any + Send + Sync>>,
     pub handler: Option<Arc<dyn Handler>>,
+    pub party: Option<Party>,
+}
+
+/// Who a context's envelopes name, for describing a wait.
+pub struct Party {
+    pub members: Arc<dyn Members>,
+    /// The first member's number for the context, which tells it from any other with that member.
+    pub first_context: ContextId,
 }
 
 #[derive(Default)]

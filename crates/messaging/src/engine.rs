@@ -14,6 +14,7 @@ use crate::context::{ContextId, ContextPool, Owner, ReservedContext};
 use crate::lane::{Lane, LaneId, stale_request};
 use crate::request::{Completion, Stage, Status, Ticket};
 use crate::task::Thread;
+use crate::vigil::{Subject, Vigil};
 
 pub struct Options {
     /// Whether the ranks on this host outnumber its cores.
@@ -43,6 +44,7 @@ pub struct Engine {
     lanes: [OnceLock<Arc<Lane>>; LANES],
     opening: Mutex<()>,
     pub(crate) commons: Arc<Commons>,
+    pub(crate) vigil: Vigil,
 }
 
 impl Engine {
@@ -50,7 +52,7 @@ impl Engine {
         tern_system::prepare_biased_locks();
         let (contexts, has_sleeper) = Default::default();
         let commons = Arc::new(Commons { host: Arc::new(host), contexts, options, has_sleeper });
-        let engine = Self { lanes: Default::default(), opening: Mutex::default(), commons };
+        let engine = Self { lanes: Default::default(), opening: Mutex::default(), commons, vigil: Vigil::default() };
         engine.open_lane(LaneId::default())?;
         Ok(Arc::new(engine))
     }
@@ -133,7 +135,7 @@ impl Engine {
 
     #[inline(never)]
     fn wait_longer(&self, ticket: Ticket) -> Completion {
-        self.wait_until(ticket.lane(), || self.completion(ticket, false))
+        self.wait_for(Subject::Request(ticket.slot()), ticket.lane(), || self.completion(ticket, false))
     }
 
     /// Lets the operation finish with nobody to take its completion.

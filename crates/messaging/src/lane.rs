@@ -271,7 +271,7 @@ impl State {
 
     fn empty_context(&mut self, index: usize) {
         let context = &mut self.contexts[index];
-        (context.id, context.owner) = Default::default();
+        (context.id, context.owner, context.party) = Default::default();
         for plane in 0..context.planes.len() {
             let unexpected = &mut self.contexts[index].planes[plane].unexpected;
             if !unexpected.is_empty() {

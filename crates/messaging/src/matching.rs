@@ -164,6 +164,10 @@ impl<T> Queue<T> {
         (self.first..self.entries.len()).find(|&position| self.entries[position].1.as_ref().is_some_and(&wanted))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Pattern, &T)> {
+        self.entries[self.first..].iter().filter_map(|(pattern, value)| Some((*pattern, value.as_ref()?)))
+    }
+
     pub fn into_entries(self) -> impl Iterator<Item = (Pattern, T)> {
         self.entries.into_iter().filter_map(|(pattern, value)| Some((pattern, value?)))
     }

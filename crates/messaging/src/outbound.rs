@@ -10,6 +10,7 @@ use tern_transport::{Label, PeerId, Port};
 use crate::active;
 use crate::context::ContextId;
 use crate::lane::State;
+use crate::matching::Pattern;
 use crate::protocol::{self, LONGEST_SHORT, Mode, Serial, Start, price};
 use crate::request::{Receipt, SlotId, Stage};
 
@@ -29,7 +30,8 @@ pub struct Parcel {
 
 /// A send that waits for its `CLEAR`.
 pub struct Uncleared {
-    slot: SlotId,
+    pub slot: SlotId,
+    pub envelope: Pattern,
     /// The data, unless it went eagerly.
     withheld: Option<Parcel>,
 }
@@ -167,7 +169,8 @@ impl State {
         let mut data = Some(Parcel::new(protocol::DATA, Label { word: 0, key: receipt.serial }, &[], data, Some(slot)));
         if wants_clear {
             self.slots.get(slot).steps = 2;
-            self.uncleared.insert((to, receipt.serial), Uncleared { slot, withheld: data.take_if(|_| !eager) });
+            let send = Uncleared { slot, envelope: Pattern(envelope.key), withheld: data.take_if(|_| !eager) };
+            self.uncleared.insert((to, receipt.serial), send);
             self.add_debt(to);
         }
         if let Some(data) = data {
@@ -242,7 +245,8 @@ impl State {
 
     /// The receiver has matched the message, or has discarded it.
     pub fn cleared(&mut self, peer: PeerId, serial: Serial) {
-        let Uncleared { slot, withheld } = self.uncleared.remove(&(peer, serial)).expect("a message is cleared once");
+        let Uncleared { slot, withheld, .. } =
+            self.uncleared.remove(&(peer, serial)).expect("a message is cleared once");
         self.settle_debt(peer);
         if let Some(data) = withheld {
             counters::SENDS_WITHHELD.add(1);

@@ -249,6 +249,10 @@ impl Slots {
         self.slots.get(id.0 as usize).map_or(Stage::Vacant, |slot| slot.stage)
     }
 
+    pub fn context(&self, id: SlotId) -> ContextId {
+        self.slots[id.0 as usize].context
+    }
+
     #[inline(always)]
     pub fn get(&mut self, id: SlotId) -> &mut Slot {
         &mut self.slots[id.0 as usize]

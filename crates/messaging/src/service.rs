@@ -4,6 +4,7 @@
 //! can know of, such as a backlog or a task, it also looks in on a timer. Peers on other nodes have no doorbell, so it
 //! watches a lane's sockets, but only while the application does not: otherwise every packet would wake it.
 
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -23,6 +24,13 @@ const SHORTEST_TICK: Duration = Duration::from_micros(250);
 const LONGEST_TICK: Duration = Duration::from_millis(8);
 /// How long to keep going after something has moved, so that a pipelined transfer needs only one nudge.
 const LINGER: Duration = Duration::from_micros(50);
+/// An errand that has failed is still due, and would keep the thread spinning.
+const AFTER_FAILED_ERRAND: Duration = Duration::from_secs(1);
+
+/// Work of a higher layer, which the service thread does when the descriptor is readable.
+pub trait Errand: AsFd + Send {
+    fn run(&self) -> io::Result<()>;
+}
 
 /// Dropping it stops and joins the thread.
 pub struct Service {
@@ -30,9 +38,10 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn start(engine: Arc<Engine>) -> Result<Self> {
+    pub fn start(engine: Arc<Engine>, errand: Option<Box<dyn Errand>>) -> Result<Self> {
         let summons = engine.host().summons().clone();
-        let thread = StoppableThread::spawn("tern-service", summons, move || Servant::new(&engine).serve());
+        let serve = move || Servant::new(&engine, errand.as_deref()).serve();
+        let thread = StoppableThread::spawn("tern-service", summons, serve);
         Ok(Self { _thread: thread.map_err(|cause| error!(Other, "cannot start a thread: {cause}; see `ulimit -u`"))? })
     }
 }
@@ -44,10 +53,13 @@ enum Event<'a> {
     Call,
     Input(&'a Lane),
     HeldOutput(BorrowedFd<'a>),
+    Errand(&'a dyn Errand),
 }
 
 struct Servant<'a> {
     engine: &'a Engine,
+    errand: Option<&'a dyn Errand>,
+    errand_failed: Option<Instant>,
     tick: Duration,
     /// By lane: its count of polls when last looked at, and whether its sockets are watched.
     polls: [u32; LANES],
@@ -57,8 +69,16 @@ struct Servant<'a> {
 }
 
 impl<'a> Servant<'a> {
-    fn new(engine: &'a Engine) -> Self {
-        Self { engine, tick: SHORTEST_TICK, polls: [0; LANES], guarded: [false; LANES], has_held_output: false }
+    fn new(engine: &'a Engine, errand: Option<&'a dyn Errand>) -> Self {
+        Self {
+            engine,
+            errand,
+            errand_failed: None,
+            tick: SHORTEST_TICK,
+            polls: [0; LANES],
+            guarded: [false; LANES],
+            has_held_output: false,
+        }
     }
 
     fn serve(mut self) {
@@ -77,6 +97,11 @@ impl<'a> Servant<'a> {
         let mut sources = vec![(host.summons().as_fd(), Event::Summons), (host.doorbell(), Event::Doorbell)];
         sources.extend(host.calls().map(|calls| (calls, Event::Call)));
         let mut is_ticking = self.engine.host().watching.load(SeqCst) || self.has_held_output;
+        if self.errand_failed.is_some_and(|time| time.elapsed() < AFTER_FAILED_ERRAND) {
+            is_ticking = true;
+        } else {
+            sources.extend(self.errand.map(|errand| (errand.as_fd(), Event::Errand(errand))));
+        }
         for lane in self.engine.open_lanes() {
             let Some([input, timer]) = host.network_of(lane.index()) else { continue };
             sources.push((timer, Event::HeldOutput(timer)));
@@ -125,6 +150,7 @@ impl<'a> Servant<'a> {
                 (self.guarded[lane.index()], self.tick) = (false, SHORTEST_TICK);
             }
             Event::Input(_) => {}
+            Event::Errand(errand) => self.errand_failed = errand.run().is_err().then(Instant::now),
             Event::HeldOutput(timer) => {
                 // It has nothing to read if it has been stopped meanwhile.
                 _ = rustix::io::read(timer, &mut [0; 8]);

@@ -1,7 +1,6 @@
 //! How a thread waits: it spins, yields if others need the core, and then sleeps.
 
 use std::hint::spin_loop;
-use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::yield_now;
 use std::time::{Duration, Instant};
@@ -11,7 +10,8 @@ use tern_transport::{Attendance, LANES};
 
 use crate::engine::Engine;
 use crate::lane::{Lane, LaneId};
-use crate::task::{self, Thread};
+use crate::task::Thread;
+use crate::vigil::{Sleeper, Subject};
 
 /// About a microsecond of polling between looks at the clock.
 const SPINS_PER_ROUND: u32 = 32;
@@ -28,6 +28,8 @@ const FIRST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(250);
 /// Nobody rings when a full ring empties.
 const LONGEST_NAP_WITH_BACKLOG: Duration = Duration::from_millis(2);
+/// A thread that has waited for this long shows up in snapshots.
+const BEFORE_ENROLLING: Duration = Duration::from_millis(50);
 /// A program that polls does the chores of a waiter after this many polls.
 const POLLS_PER_CHORE: u32 = 16;
 
@@ -61,22 +63,22 @@ impl Lane {
 
 impl Engine {
     /// Makes progress until `ready` gives something. Whoever makes it ready, other than by a message or a task, must
-    /// ring this process's bell.
+    /// ring this process's bell. Whoever writes to shared memory that a peer may wait for, other than to send a frame or
+    /// to end a wait, must [note progress](crate::Channel::note_progress): the proof of a deadlock rests on that.
     #[inline(always)]
-    pub fn wait_until<T>(&self, lane: LaneId, mut ready: impl FnMut() -> Option<T>) -> T {
+    pub fn wait_until<T>(&self, lane: LaneId, ready: impl FnMut() -> Option<T>) -> T {
+        self.wait_for(Subject::Unknown, lane, ready)
+    }
+
+    #[inline(always)]
+    pub(crate) fn wait_for<T>(&self, subject: Subject, lane: LaneId, mut ready: impl FnMut() -> Option<T>) -> T {
         let mut waiter = None;
         loop {
             if let Some(done) = ready() {
                 return done;
             }
-            waiter.get_or_insert_with(|| Waiter::new(self, self.lane_or_first(lane))).take_turn();
+            waiter.get_or_insert_with(|| Waiter::new(self, self.lane_or_first(lane), subject)).take_turn();
         }
-    }
-
-    #[inline(always)]
-    pub fn block_on<F: Future>(&self, lane: LaneId, future: F) -> F::Output {
-        let mut future = pin!(future);
-        self.wait_until(lane, || task::poll(future.as_mut()))
     }
 
     /// Makes the progress that can be made without waiting, for a test that has failed. In a crowd it yields if
@@ -109,6 +111,7 @@ impl Engine {
 struct Waiter<'a> {
     engine: &'a Engine,
     lane: &'a Lane,
+    subject: Subject,
     spins: u32,
     stall: Option<Stall<'a>>,
 }
@@ -125,12 +128,13 @@ struct Stall<'a> {
     polls: [u32; LANES],
     nap: Duration,
     armed: Option<(Armed, Attendance<'a>)>,
+    sleeper: Option<Box<Sleeper<'a>>>,
 }
 
 impl<'a> Waiter<'a> {
     #[inline(always)]
-    fn new(engine: &'a Engine, lane: &'a Lane) -> Self {
-        Self { engine, lane, spins: 0, stall: None }
+    fn new(engine: &'a Engine, lane: &'a Lane, subject: Subject) -> Self {
+        Self { engine, lane, subject, spins: 0, stall: None }
     }
 
     #[inline(never)]
@@ -147,11 +151,14 @@ impl<'a> Waiter<'a> {
 
     #[inline(never)]
     fn stall(&mut self) {
-        let Self { engine, lane, .. } = *self;
+        let Self { engine, lane, subject, .. } = *self;
         let (now, moves) = (Instant::now(), lane.moves.read());
         let stall = self.stall.get_or_insert_with(|| Stall::new(engine, now, moves));
         if std::mem::replace(&mut stall.moves, moves) != moves {
             stall.restart(now);
+        }
+        if now - stall.since >= BEFORE_ENROLLING && stall.answer_question(engine, lane, subject, now) {
+            return;
         }
         if stall.is_sleepy(engine, lane, now) {
             return stall.sleep(engine, now);
@@ -183,12 +190,32 @@ impl<'a> Stall<'a> {
             polls: [0; LANES],
             nap: FIRST_NAP,
             armed: None,
+            sleeper: None,
         }
     }
 
     fn restart(&mut self, now: Instant) {
-        (self.since, self.yields, self.nap, self.armed) = (now, 0, FIRST_NAP, None);
+        (self.since, self.yields, self.nap, self.armed, self.sleeper) = (now, 0, FIRST_NAP, None, None);
         self.next_yield = now + BETWEEN_LONE_YIELDS;
+    }
+
+    /// Makes progress in one call and testifies in the next, so that the caller looks at its condition in between.
+    /// Returns whether a question is open.
+    #[cold]
+    fn answer_question(&mut self, engine: &'a Engine, own: &Lane, subject: Subject, now: Instant) -> bool {
+        let sleeper = self.sleeper.get_or_insert_with(|| Box::new(engine.vigil.enrol(own, subject, self.since)));
+        let Some(question) = engine.vigil.open_question() else { return false };
+        if sleeper.has_looked_for == question {
+            sleeper.testify(question);
+            return true;
+        }
+        let mut helped = engine.open_lanes().map(|lane| lane.help(Thread::Application, now));
+        match helped.find(|help| help.is_none_or(|(moved, _)| moved)) {
+            None => sleeper.has_looked_for = question,
+            Some(Some(_)) => self.restart(now),
+            Some(None) => yield_now(),
+        }
+        true
     }
 
     fn is_sleepy(&self, engine: &Engine, lane: &Lane, now: Instant) -> bool {

@@ -196,7 +196,7 @@ fn the_service_thread_works_for_a_rank_that_makes_no_calls() {
 
 fn serve_a_silent_rank(nodes: u32) {
     let channels = channels(2, nodes);
-    let _services: Vec<_> = channels.iter().map(|it| Service::start(it.engine().clone()).unwrap()).collect();
+    let _services: Vec<_> = channels.iter().map(|it| Service::start(it.engine().clone(), None).unwrap()).collect();
     let collectors = [(); 2].map(|()| Arc::new(Collector(Mutex::default(), channels[0].contexts().of(0))));
     channels.iter().zip(&collectors).for_each(|(channel, collector)| channel.set_handler(collector.clone()));
     let (mut data, mut room) = (contents(4, 1_200_000), vec![0; 1_200_000]);

@@ -316,10 +316,14 @@ impl Window {
             Way::Mapped(mapped) => {
                 // All or nothing, since holding some could block the rank that holds the next.
                 let all = || {
+                    if (0..self.parts.len()).any(|rank| mapped.is_locked_exclusively(rank)) {
+                        return None;
+                    }
                     let taken =
                         (0..self.parts.len()).take_while(|&rank| mapped.try_lock(rank, LockType::Shared)).count();
                     (taken == self.parts.len()).then_some(()).or_else(|| {
                         (0..taken).for_each(|rank| mapped.unlock(rank, LockType::Shared));
+                        self.channel().note_progress();
                         None
                     })
                 };

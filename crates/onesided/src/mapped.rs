@@ -68,6 +68,10 @@ impl Mapped {
         self.guards(rank).holders.fetch_update(Acquire, Relaxed, one_more).is_ok()
     }
 
+    pub fn is_locked_exclusively(&self, rank: usize) -> bool {
+        self.guards(rank).holders.load(Relaxed) == EXCLUSIVE
+    }
+
     pub fn unlock(&self, rank: usize, kind: LockType) {
         let held = if kind == LockType::Shared { 1 } else { EXCLUSIVE };
         self.guards(rank).holders.fetch_sub(held, Release);

@@ -6,6 +6,7 @@ mod placement;
 pub mod protocol;
 mod singleton;
 mod site;
+pub mod snapshot;
 pub mod wire;
 
 use std::ffi::OsString;
@@ -18,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{Client, abort_unjoined};
 pub use placement::Placement;
-pub use site::Site;
+pub use site::{Site, Stack};
 
 /// Random, so that jobs that were started apart can connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -13,12 +13,13 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::snapshot::Overview;
 use crate::wire::Message;
 use crate::{Command, Job, JobId};
 
 /// Raised with every change to the messages. `Join` and `Refused` keep their place and form, so that a library and a
 /// launcher of different versions can say so.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Above the kernel's limit on a program's arguments and environment.
 const MAX_FRAME: usize = 16 << 20;
@@ -63,6 +64,9 @@ pub enum Request {
         rank: u32,
         message: Message,
     },
+    /// This and the next are `tern-ps`'s, which does not join.
+    Jobs,
+    Picture(JobId),
     // The rest have no reply.
     SetActive(bool),
     Abort {
@@ -81,6 +85,8 @@ pub enum Reply {
     Contact(Vec<u8>),
     Done,
     Pmi(Message),
+    Jobs(Vec<Overview>),
+    Picture(String),
 }
 
 /// One end of a connection.

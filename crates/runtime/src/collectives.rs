@@ -16,6 +16,8 @@ const PERSISTENT_TAGS: u32 = 1 << 31;
 /// Nonblocking collectives keep an order of their own, with tags from here up. The standard has one order for them and
 /// blocking ones, but other libraries do not, and programs rely on that.
 const NONBLOCKING_TAGS: u32 = Hierarchy::NODE_TAG / 2;
+/// The one that [`next`] never gives.
+const LAST_TAG: u32 = NONBLOCKING_TAGS - 1;
 
 /// A call's place in the order that all the members agree on. It is taken when the call is made, not when it runs.
 pub(crate) struct Place {
@@ -126,6 +128,14 @@ impl Communicator {
     #[inline]
     pub fn barrier(&self) -> Result<()> {
         self.try_run(Small::BARRIER).unwrap_or_else(|| self.run(&Collective::Barrier))
+    }
+
+    /// `MPI_Finalize`'s, which no call of the application's can be taken for.
+    pub(crate) fn last_barrier(&self) -> Result<()> {
+        let (links, call) = (self.links()?, &Collective::Barrier);
+        let direct = links.direct.sibling();
+        let place = Place { tag: LAST_TAG, local_tag: LAST_TAG, turn: links.queue(call, &direct) };
+        links.channel.block_on(self.perform(call, place, &direct))
     }
 
     pub fn start(&self, call: Collective) -> Result<Request> {

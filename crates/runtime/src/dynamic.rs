@@ -29,7 +29,7 @@ impl Communicator {
         ensure!(root < self.size(), Root, "root is {root}, but the communicator has {} ranks", self.size());
         let process = Process::current()?;
         process.engine.forget_spent_peers();
-        self.bridge(root, |own| swap(process, own))
+        process.meet_strangers(|| self.bridge(root, |own| swap(process, own)))
     }
 
     pub fn accept(&self, port: Result<&str>, root: u32) -> Result<Arc<Self>> {

@@ -19,6 +19,7 @@ mod ports;
 mod process;
 mod request;
 mod session;
+mod snapshots;
 pub mod topology;
 
 pub use buffered::{Attached, BufferSlot};

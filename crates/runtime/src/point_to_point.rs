@@ -220,21 +220,21 @@ impl Communicator {
     pub fn probe(&self, source: Peer, tag: Option<u32>, wait: bool) -> Result<Option<Status>> {
         let Some(wanted) = self.pattern(source, tag)? else { return Ok(Some(Status::FROM_NULL)) };
         let channel = self.channel()?;
-        Ok(look(channel, wait, || channel.probe(Plane::Application, wanted)))
+        Ok(look(channel, wanted, wait, || channel.probe(Plane::Application, wanted)))
     }
 
     /// See [`probe`](Self::probe).
     pub fn matched_probe(&self, source: Peer, tag: Option<u32>, wait: bool) -> Result<Option<(Message, Status)>> {
         let Some(wanted) = self.pattern(source, tag)? else { return Ok(Some((Message::FROM_NULL, Status::FROM_NULL))) };
         let channel = self.channel()?;
-        let held = look(channel, wait, || channel.probe_and_hold(Plane::Application, wanted)).transpose()?;
+        let held = look(channel, wanted, wait, || channel.probe_and_hold(Plane::Application, wanted)).transpose()?;
         Ok(held.map(|(ticket, status)| (Message(ticket.into()), status)))
     }
 }
 
-fn look<T>(channel: &Channel, wait: bool, mut found: impl FnMut() -> Option<T>) -> Option<T> {
+fn look<T>(channel: &Channel, wanted: Pattern, wait: bool, mut found: impl FnMut() -> Option<T>) -> Option<T> {
     if wait {
-        return Some(channel.wait_until(found));
+        return Some(channel.wait_for_message(wanted, found));
     }
     found().or_else(|| {
         channel.poll();

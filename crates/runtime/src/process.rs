@@ -11,6 +11,7 @@ use tern_messaging::{
     Card, Channel, Contexts, Engine, Geometry, Host, LANES, LaneId, Options, OtherJob, ReservedContext, Service,
     TcpOptions,
 };
+use tern_pmi::snapshot::Listener;
 use tern_pmi::{Client, Job, ProcessId};
 use tern_system::settings;
 use tern_system::sync::lock;
@@ -20,6 +21,7 @@ use crate::group::Group;
 use crate::nodes::Nodes;
 use crate::ports::Ports;
 use crate::request::Managed;
+use crate::snapshots::Snapshots;
 
 /// The process, and how many sessions use it. The world model counts as one.
 static OWNER: Mutex<Option<(Box<Process>, usize)>> = Mutex::new(None);
@@ -40,6 +42,10 @@ pub struct Process {
     pub(crate) world_contexts: Mutex<Option<[ReservedContext; 2]>>,
     pub(crate) uses_lanes: AtomicBool,
     lanes_proposed: AtomicU32,
+    /// Whether a thread may call MPI while another waits in it.
+    pub(crate) may_be_concurrent: AtomicBool,
+    /// How many threads are accepting, connecting or spawning.
+    pub(crate) meetings: AtomicU32,
 }
 
 impl Process {
@@ -140,9 +146,10 @@ impl Process {
         let common = Channel::new(engine.clone(), LaneId::default(), context, 0, Box::new(Group::EMPTY), contexts)?;
         let ports = Arc::new(Ports::new(&common));
         common.set_handler(ports.clone());
+        let listener = Listener::new(job.process()).map_err(|cause| error!(Other, "cannot open a socket: {cause}"))?;
         Ok(Self {
             world_contexts: Mutex::new(Some([engine.reserve_context()?, engine.reserve_context()?])),
-            service: Some(Service::start(engine.clone())?),
+            service: Some(Service::start(engine.clone(), Some(Box::new(Snapshots(listener))))?),
             managed: Managed::default(),
             buffered: Buffered::default(),
             ports,
@@ -152,6 +159,8 @@ impl Process {
             client,
             uses_lanes: AtomicBool::new(false),
             lanes_proposed: AtomicU32::new(0),
+            may_be_concurrent: AtomicBool::new(false),
+            meetings: AtomicU32::new(0),
         })
     }
 

@@ -27,6 +27,14 @@ pub struct Request(NonZeroU32);
 #[derive(Default)]
 pub(crate) struct Managed(BiasedLock<Entries>);
 
+impl Managed {
+    /// Says yes if another thread is using the table.
+    pub fn has_incomplete_generalized(&self) -> bool {
+        let is_incomplete = |entry: &Entry| matches!(entry, Entry::Generalized(it) if !it.is_complete());
+        self.0.visit().is_none_or(|table| table.entries.iter().flatten().any(is_incomplete))
+    }
+}
+
 #[derive(Default)]
 struct Entries {
     entries: Vec<Option<Entry>>,

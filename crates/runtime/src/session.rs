@@ -26,6 +26,7 @@ pub enum ThreadLevel {
 fn enter(level: ThreadLevel) -> Result<&'static Process> {
     let process = Process::acquire()?;
     process.uses_lanes.fetch_or(level == ThreadLevel::Multiple, Relaxed);
+    process.may_be_concurrent.fetch_or(level == ThreadLevel::Multiple, Relaxed);
     Ok(process)
 }
 
@@ -42,7 +43,10 @@ impl Session {
     pub fn start(level: ThreadLevel) -> Result<Arc<Self>> {
         static SESSIONS: AtomicU32 = AtomicU32::new(0);
         let serial = SESSIONS.fetch_add(1, Relaxed) + 1;
-        let buffer = enter(level)?.buffered.open_slot(serial);
+        let process = enter(level)?;
+        // A thread level binds only the users of its own session.
+        process.may_be_concurrent.store(true, Relaxed);
+        let buffer = process.buffered.open_slot(serial);
         Ok(Arc::new(Self { decorations: Decorations::default(), level, serial, buffer }))
     }
 
@@ -115,7 +119,7 @@ impl World {
         if process.engine.has_uncleared_sends() {
             process.engine.await_delivery();
         }
-        self.world.barrier()?;
+        self.world.last_barrier()?;
         // Receives that nobody waits for are matched, while the second fence keeps their senders serving them.
         process.engine.settle();
         let all_agree = self.world.allgather_value(u32::from(Process::users() == 1))?.iter().all(|&alone| alone == 1);

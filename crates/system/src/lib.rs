@@ -13,4 +13,4 @@ pub mod topology;
 pub use bell::{Armed, Bell};
 pub use biased::{BiasedLock, Guard, prepare_biased_locks};
 pub use shuttles::{ShuttleMemory, Shuttles};
-pub use thread::{StoppableThread, Summons};
+pub use thread::{Census, StoppableThread, Summons};

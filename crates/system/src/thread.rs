@@ -4,11 +4,14 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::JoinHandle;
 
 use rustix::event::{EventfdFlags, eventfd};
+
+/// How many [`StoppableThread`]s are in their bodies.
+static OWN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// What a [`StoppableThread`] waits on, among its other descriptors.
 pub struct Summons {
@@ -53,7 +56,12 @@ impl StoppableThread {
     /// `body` must return soon after `summons` says stop.
     pub fn spawn(name: &str, summons: Arc<Summons>, body: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         summons.stop.store(false, Release);
-        let handle = with_signals_blocked(|| std::thread::Builder::new().name(name.into()).spawn(body))?;
+        let counted = || {
+            OWN_THREADS.fetch_add(1, SeqCst);
+            body();
+            OWN_THREADS.fetch_sub(1, SeqCst);
+        };
+        let handle = with_signals_blocked(|| std::thread::Builder::new().name(name.into()).spawn(counted))?;
         Ok(Self { summons, handle: Some(handle) })
     }
 }
@@ -65,6 +73,26 @@ impl Drop for StoppableThread {
         if let Some(Err(panic)) = self.handle.take().map(JoinHandle::join) {
             std::panic::resume_unwind(panic);
         }
+    }
+}
+
+/// Who else can act in this process.
+pub struct Census {
+    /// All but the [`StoppableThread`]s.
+    pub application_threads: usize,
+    pub is_traced: bool,
+}
+
+impl Census {
+    pub fn take() -> io::Result<Self> {
+        // The file starts with the program's name, which need not be UTF-8.
+        let status = String::from_utf8_lossy(&std::fs::read("/proc/self/status")?).into_owned();
+        let field = |name| {
+            let number = status.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<usize>().ok());
+            number.ok_or(io::ErrorKind::InvalidData)
+        };
+        let application_threads = field("Threads:")?.saturating_sub(OWN_THREADS.load(SeqCst));
+        Ok(Self { application_threads, is_traced: field("TracerPid:")? != 0 })
     }
 }
 

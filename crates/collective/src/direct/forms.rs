@@ -131,6 +131,7 @@ impl<'a> Session<'a> {
     async fn post(&mut self, length: usize, total: usize, fill: impl FnOnce(*mut u8)) {
         self.until(|board| board.has_room(length)).await;
         self.board.post(length, total, |_, post| fill(post));
+        self.channel.note_progress();
     }
 
     /// Waits for the others' posts. Returns false, and ends all use of the board, if one disagrees on the length.

@@ -34,6 +34,10 @@ settings! {
         "For tests: deals each host's ranks in turn to this many nodes, between which they talk by TCP.";
     GRACE_MILLISECONDS: u64 = 1000, Kind::Integer(0, INT_MAX),
         "How long mpiexec lets the processes of a job that is ending run before it kills them.";
+    DEADLOCK_REPORTS: bool = true, Kind::Flag,
+        "Whether mpiexec looks for deadlocks, and ends a job that it can prove to be in one.";
+    STALL_SECONDS: u64 = 60, Kind::Integer(1, INT_MAX),
+        "How long nothing must move before mpiexec describes a job that may be in a deadlock, but cannot be proved to be.";
     UNIVERSE_SIZE: usize = 0, Kind::Integer(0, INT_MAX),
         "The value of MPI_UNIVERSE_SIZE. With 0 it is the number of usable cores, or not set if the job fills them.";
 }
@@ -41,7 +45,8 @@ settings! {
 impl Declaration {
     /// Whether `mpiexec` reads it, so that changing it in a rank does nothing.
     pub fn is_launchers(&self) -> bool {
-        self.name == GRACE_MILLISECONDS.declaration().name
+        let launchers = [GRACE_MILLISECONDS.declaration(), DEADLOCK_REPORTS.declaration(), STALL_SECONDS.declaration()];
+        launchers.iter().any(|it| it.name == self.name)
     }
 }
 

@@ -105,7 +105,7 @@ impl Declaration {
         self.value.compare_exchange(UNREAD, value, Relaxed, Relaxed).err().unwrap_or(value)
     }
 
-    pub(super) fn parse(&self, text: &str) -> Result<u64, String> {
+    pub fn parse(&self, text: &str) -> Result<u64, String> {
         let Self { name, kind, .. } = *self;
         let place_among = |words: &[&str]| match words.iter().position(|word| word.eq_ignore_ascii_case(text)) {
             Some(place) => Ok(place as u64),

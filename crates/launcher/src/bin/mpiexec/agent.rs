@@ -111,13 +111,14 @@ impl Agent {
         let interests = [
             Some((self.parent.reader.as_fd(), PollFlags::IN)),
             self.local.sockets.interest(),
+            self.local.questions.interest(),
             self.local.output.interest().filter(|_| !is_held),
             self.input.interest(),
             self.signals.interest(),
             self.tree.interest(),
             self.parent.write_interest(),
         ];
-        let [orders, requests, output, input, signals, ..] =
+        let [orders, requests, answers, output, input, signals, ..] =
             poll::wait(interests, deadlines.into_iter().flatten().min())?;
         if orders {
             self.silence = 0;
@@ -129,6 +130,9 @@ impl Agent {
         }
         if requests {
             self.pass_requests();
+        }
+        if answers {
+            self.local.questions.receive().into_iter().for_each(|answer| self.report(Report::Answer(answer)));
         }
         if input && self.input.advance() {
             self.report(Report::InputTaken);
@@ -191,6 +195,9 @@ impl Agent {
             Order::Cancel(job) => self.local.cancel(job),
             Order::Reply(connection, reply) => self.local.reply(connection, reply),
             Order::Close(connection) => self.local.sockets.close(connection),
+            Order::Ask(question) => {
+                self.local.questions.ask(question).into_iter().for_each(|answer| self.report(Report::Answer(answer)));
+            }
             Order::Signal(number) => {
                 let Some(signal) = Signal::from_named_raw(number) else { return };
                 self.is_stopped = signal == Signal::TSTP;

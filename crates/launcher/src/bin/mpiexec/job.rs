@@ -5,7 +5,8 @@ use std::{fmt, io};
 
 use rustix::process::WaitStatus;
 use serde::{Deserialize, Serialize};
-use tern_pmi::{Command, JobId, Placement};
+use tern_pmi::snapshot::Overview;
+use tern_pmi::{Command, JobId, Placement, ProcessId};
 
 use crate::hosts::Hosts;
 use crate::server::Key;
@@ -70,6 +71,24 @@ pub struct Rank {
     /// Between initialising and finalizing.
     pub active: bool,
     joins: usize,
+    has_exited: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    OutsideMpi,
+    Active,
+    Ended,
+}
+
+impl Rank {
+    pub fn stage(&self) -> Stage {
+        match (self.active, self.has_exited) {
+            (_, true) => Stage::Ended,
+            (true, _) => Stage::Active,
+            _ => Stage::OutsideMpi,
+        }
+    }
 }
 
 struct Round {
@@ -119,6 +138,16 @@ impl Job {
         self.rounds[0].id
     }
 
+    /// What the rank is in its latest round, or will be in its first.
+    pub fn process(&self, rank: u32) -> ProcessId {
+        ProcessId { job: self.rounds[self.ranks[rank as usize].joins.saturating_sub(1)].id, rank }
+    }
+
+    pub fn overview(&self) -> Overview {
+        let command = format!("{:.120}", self.plan.commands[0].argv.join(" ".as_ref()).to_string_lossy());
+        Overview { id: self.process(0).job, size: self.plan.size, command }
+    }
+
     pub fn is_over(&self) -> bool {
         self.running == 0 && self.starting == 0
     }
@@ -161,6 +190,7 @@ impl Job {
 
     pub fn exited(&mut self, slot: Slot, exit: Exit, who: &str) -> Verdict {
         self.running -= 1;
+        self.ranks[slot.rank as usize].has_exited = true;
         let rank = &self.ranks[slot.rank as usize];
         if self.deserter.is_none_or(|deserter| rank.joins < self.ranks[deserter.rank as usize].joins) {
             self.deserter = Some(slot);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{self, Signal};
 use tern_pmi::Command;
 use tern_pmi::protocol::Reply;
-use tern_system::settings;
+use tern_system::settings::{self, Declaration};
 
 use crate::hosts::{self, Hosts};
 use crate::input::{Input, Shipment};
@@ -21,6 +21,7 @@ use crate::output::BUFFER_LIMIT;
 use crate::server::{Key, Server};
 use crate::signals::{self, Signals};
 use crate::tree::{Access, Tree};
+use crate::watch::Watch;
 use crate::{Failure, poll};
 
 /// How long other hosts get to confirm that their processes are killed.
@@ -35,6 +36,7 @@ pub struct Launcher {
     pub hosts: Hosts,
     pub local: Local,
     pub tree: Tree,
+    pub watch: Watch,
     jobs_spawned: u32,
     signals: Signals,
     input: Input,
@@ -75,6 +77,7 @@ impl Launcher {
             hosts: Hosts::new(&[], None, false),
             local: Local::new(manner)?,
             tree: Tree::new()?,
+            watch: Watch::default(),
             jobs_spawned: 0,
             signals: Signals::new()?,
             input: Input::default(),
@@ -96,10 +99,16 @@ impl Launcher {
         let first_input;
         (self.input, first_input) = Input::new()?;
         let Local { manner, output, .. } = &mut self.local;
-        let timeout = manner.env.get(std::ffi::OsStr::new(settings::TCP_TIMEOUT_SECONDS.declaration().name));
-        let timeout = timeout.and_then(|text| text.to_str()?.parse().ok());
+        let setting = |setting: &Declaration| {
+            let given = job.plan.commands.iter().flat_map(|command| &command.env).find(|it| it.0 == setting.name);
+            let text = given.map(|it| &it.1).or(manner.env.get(std::ffi::OsStr::new(setting.name)));
+            text.and_then(|text| setting.parse(text.to_str()?).ok()).unwrap_or(setting.default)
+        };
+        if setting(settings::DEADLOCK_REPORTS.declaration()) != 0 {
+            self.watch.look_for_deadlocks(Duration::from_secs(setting(settings::STALL_SECONDS.declaration())));
+        }
         // A little longer than the ranks wait, whose error says more.
-        let patience = timeout.unwrap_or(settings::TCP_TIMEOUT_SECONDS.get() as i64) + 3;
+        let patience = setting(settings::TCP_TIMEOUT_SECONDS.declaration()) as i64 + 3;
         match self.tree.grow(&self.hosts.others(), &Access { ssh, patience }, manner, output) {
             Ok(()) => self.start(job, Some(first_input)),
             Err(failure) => self.fail(failure),
@@ -157,6 +166,7 @@ impl Launcher {
         match report {
             Report::Started(job, outcome) => self.started(job, outcome),
             Report::Request(connection, request) => self.handle((Some(host), connection), request),
+            Report::Answer(answer) => self.take_answer(answer),
             Report::Exited(slot, exit) => self.exited(slot, exit),
             Report::Output(destination, bytes) => self.local.output.relay(host, destination, bytes),
             Report::InputTaken => self.shipment.iter_mut().for_each(|shipment| shipment.is_wanted = true),
@@ -235,10 +245,18 @@ impl Launcher {
         };
         self.tree.hold(self.local.output.sink.queued() >= BUFFER_LIMIT);
         let (timeout, vanished) = (self.timeout.map(|(time, _)| time), self.vanished.map(|(time, _)| time));
-        let deadlines =
-            [phase_end, timeout, vanished, self.input.deadline(), self.local.output.deadline(), self.tree.flush()];
+        let deadlines = [
+            phase_end,
+            timeout,
+            vanished,
+            self.watch.deadline(),
+            self.input.deadline(),
+            self.local.output.deadline(),
+            self.tree.flush(),
+        ];
         let interests = [
             self.local.sockets.interest(),
+            self.local.questions.interest(),
             self.local.output.interest(),
             self.input.interest(),
             self.shipment.as_ref().and_then(Shipment::interest),
@@ -246,11 +264,14 @@ impl Launcher {
             self.local.output.sink.interest(),
             self.tree.interest(),
         ];
-        let [requests, output, input, shipment, signals, ..] =
+        let [requests, answers, output, input, shipment, signals, ..] =
             poll::wait(interests, deadlines.into_iter().flatten().min())?;
         let now = Instant::now();
         if requests {
             self.serve();
+        }
+        if answers {
+            self.local.questions.receive().into_iter().for_each(|answer| self.take_answer(answer));
         }
         if output {
             self.local.output.read();
@@ -277,6 +298,7 @@ impl Launcher {
         if phase_end.is_some_and(|time| time <= now) {
             if let Phase::Killing(_) = self.phase { self.tree.abandon() } else { self.kill() }
         }
+        self.keep_watch(now);
         self.local.output.release(now);
         self.flush();
         Ok(())

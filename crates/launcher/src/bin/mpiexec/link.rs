@@ -19,12 +19,13 @@ use crate::Failure;
 use crate::job::{Exit, Plan, Slot};
 use crate::local::Manner;
 use crate::poll::Interest;
+use crate::questions::{Answer, Question};
 use crate::sink::Destination;
 use crate::sockets::ConnectionId;
 use crate::tree::Access;
 
 /// Changes with the messages.
-const MARK: &[u8] = b"tern-agent-1:";
+const MARK: &[u8] = b"tern-agent-2:";
 const MAX_LINE: usize = 64 << 20;
 
 /// Goes down the tree, with the host that it is for, or with none if it is for all.
@@ -36,6 +37,7 @@ pub enum Order {
     Cancel(u32),
     Reply(ConnectionId, Reply),
     Close(ConnectionId),
+    Ask(Question),
     Signal(i32),
     /// For rank 0. Empty at the end.
     Input(Vec<u8>),
@@ -63,6 +65,7 @@ pub enum Report {
     Started(u32, Result<(), Failure>),
     /// No request means that the connection has closed.
     Request(ConnectionId, Option<Request>),
+    Answer(Answer),
     Exited(Slot, Exit),
     Output(Destination, Vec<u8>),
     InputTaken,

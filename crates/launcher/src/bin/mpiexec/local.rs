@@ -21,6 +21,7 @@ use crate::output::Output;
 use crate::placement::{self, Place};
 use crate::process::Process;
 use crate::program::{Environment, OWN_VARIABLES, Program};
+use crate::questions::Questions;
 use crate::sink::Destination;
 use crate::sockets::{ConnectionId, Sockets};
 use crate::{Failure, hosts};
@@ -39,6 +40,7 @@ pub struct Manner {
 pub struct Local {
     pub manner: Manner,
     pub sockets: Sockets,
+    pub questions: Questions,
     pub output: Output,
     /// Looked up late, while the ranks are loading.
     pub cores: LazyCell<u32>,
@@ -60,6 +62,7 @@ impl Local {
         let bind_to = placement::binding(manner.bind_to.as_deref().unwrap_or("none")).map_err(io::Error::other)?;
         Ok(Self {
             sockets,
+            questions: Questions::new()?,
             output: Output::new(manner.output_is_terminal)?,
             cores: LazyCell::new(|| topology::usable_cores() as u32),
             running: HashMap::new(),

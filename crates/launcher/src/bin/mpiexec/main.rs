@@ -16,11 +16,14 @@ mod pmi;
 mod poll;
 mod process;
 mod program;
+mod proof;
+mod questions;
 mod server;
 mod signals;
 mod sink;
 mod sockets;
 mod tree;
+mod watch;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -52,6 +52,8 @@ impl Launcher {
         let reply = match (request, self.server.members.get(&key).copied().unwrap_or(Member::NotYet)) {
             (Request::Join { version, job, rank }, Member::NotYet) => self.join(key, version, Slot { job, rank }),
             (Request::Pmi { job, rank, message }, _) => return self.serve_pmi(key, Slot { job, rank }, &message),
+            (Request::Jobs, _) => Ok(self.list_jobs()),
+            (Request::Picture(job), _) => return self.show(key, job),
             (Request::Join { .. }, _) | (_, Member::NotYet) => return self.disconnect(key),
             (Request::Spawn { parent_port, .. }, _) if parent_port.len() > MAX_NAME => {
                 Err("the port name is too long".into())
@@ -109,6 +111,7 @@ impl Launcher {
         let joined = job.join(slot.rank, !self.hosts.are_all_own()).map_err(|error| Failure::from(error).message)?;
         job.ranks[slot.rank as usize].connection = Some(key);
         self.server.members.insert(key, Member::Rank(slot));
+        self.watch.own_jobs.insert(joined.id);
         if let Err(failure) = job.check_complete() {
             self.fail(failure);
         }

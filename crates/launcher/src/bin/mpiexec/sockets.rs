@@ -50,7 +50,7 @@ impl Connection {
 
 impl Sockets {
     pub fn new() -> io::Result<Self> {
-        let name = format!("tern-{}", JobId::random()?);
+        let name = tern_launcher::launchers_socket()?;
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
         listener.set_nonblocking(true)?;
         let set = ReadSet::new()?;
