@@ -39,6 +39,7 @@ pub struct Port {
     promoted: Vec<PeerId>,
     inbox: Consumer<INBOX_INLINE>,
     frames_left_in_turn: u32,
+    is_networks_turn: bool,
     peers: FxHashMap<ProcessId, PeerId>,
     vacancies: Vec<PeerId>,
     memory: LaneMemory,
@@ -61,6 +62,7 @@ impl Port {
             // SAFETY: the consumer lives beside the memory, and is this lane's only one.
             inbox: Consumer::new(unsafe { memory.inbox() }),
             frames_left_in_turn: FRAMES_PER_TURN,
+            is_networks_turn: false,
             peers: FxHashMap::default(),
             vacancies: Vec::new(),
             memory,
@@ -319,7 +321,9 @@ impl Port {
         if self.promoted.len() > 1 {
             self.promoted.rotate_left(1);
         }
-        self.receive_from_inbox().or_else(|| self.host.is_networked().then(|| self.receive_from_network(true))?)
+        // Either may never be empty when its turn comes, as the inbox of a rank that sends to itself is not.
+        self.is_networks_turn = !self.is_networks_turn && self.host.is_networked();
+        self.is_networks_turn.then(|| self.receive_from_network(true)).flatten().or_else(|| self.receive_from_inbox())
     }
 
     #[inline(never)]
