@@ -6,6 +6,7 @@ mod coverage;
 mod example;
 mod install;
 mod instructions;
+mod observed;
 mod outside;
 mod test;
 

@@ -96,6 +96,9 @@ pub fn run(build: &Build, filter: Option<&str>) -> Result<()> {
             }
         }
     }
+    if filter.is_none_or(|filter| "observed".contains(filter)) {
+        crate::observed::run(build, &prefix, &mut tally)?;
+    }
     for &interface in build.interfaces.iter().filter(|_| filter.is_none_or(str::is_empty)) {
         let programs: Vec<_> = programs.iter().filter(|it| it.0 == interface).map(|it| it.1.clone()).collect();
         let label = format!("{}: the tests call every procedure", interface.name());

@@ -70,6 +70,9 @@ impl Call {
 
     /// The code of an error that goes into a status.
     pub fn code(&self, error: &Error) -> i32 {
+        if tern_observer::is_on() {
+            tern_observer::failed(error);
+        }
         code::encode(self.abi, self.name, error)
     }
 

@@ -11,6 +11,7 @@ pub mod calls;
 mod code;
 mod handle;
 pub mod objects;
+mod observed;
 mod status;
 mod table;
 mod value;
@@ -29,12 +30,14 @@ pub use value::{Committed, Decode, Encode};
 /// What the generated code uses.
 pub mod export {
     pub use tern_error::Result;
+    pub use tern_observer::IS_ON;
 
     pub use crate::abi::{Address, predefined_object};
     pub use crate::argument::{Convert, Parameter, Store};
     pub use crate::call::Culprit;
+    pub use crate::observed::detour;
     pub use crate::{Abi, Array, Call, Data, Encode, Form, Interface, Meaning, Reference, Statuses, Value};
-    pub use crate::{attempt, calls};
+    pub use crate::{attempt, calls, entrance};
 
     /// `?` for a labelled block.
     #[macro_export]

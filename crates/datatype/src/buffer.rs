@@ -134,6 +134,13 @@ impl Buffer {
         self.layout.as_ref().is_some_and(|datatype| length < self.length && datatype.elements_in(length).is_none())
     }
 
+    /// The addresses of the data, piece by piece.
+    pub fn ranges(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let whole = (self.layout.is_none() && self.length > 0).then_some((0, self.length));
+        let runs = self.layout.iter().flat_map(|datatype| datatype.runs(0, self.length)).chain(whole);
+        runs.map(|(offset, length)| (self.base.addr().wrapping_add_signed(offset), length)).map(|(at, n)| at..at + n)
+    }
+
     /// The bytes, if they are contiguous.
     #[inline(always)]
     pub fn as_slice(&self) -> Option<&[u8]> {

@@ -15,7 +15,7 @@ pub struct Reduction(Form);
 
 #[derive(Clone)]
 enum Form {
-    Predefined { kernel: Kernel, unit: u32, commutative: bool, named: Named },
+    Predefined { kernel: Kernel, unit: u32, operation: Operation, named: Named },
     User { function: UserFunction, datatype: Datatype, commutative: bool },
 }
 
@@ -32,7 +32,7 @@ impl Reduction {
             bail!(Op, "{} is not defined on {}", operation.name(), named.name());
         };
         let unit = named.datatype().size() as u32;
-        Ok(Self(Form::Predefined { kernel, unit, commutative: operation.is_commutative(), named }))
+        Ok(Self(Form::Predefined { kernel, unit, operation, named }))
     }
 
     pub fn user(function: UserFunction, commutative: bool, datatype: &Datatype) -> Self {
@@ -47,8 +47,18 @@ impl Reduction {
 
     #[inline]
     pub fn is_commutative(&self) -> bool {
-        let (Form::Predefined { commutative, .. } | Form::User { commutative, .. }) = self.0;
-        commutative
+        match self.0 {
+            Form::Predefined { operation, .. } => operation.is_commutative(),
+            Form::User { commutative, .. } => commutative,
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.0 {
+            Form::Predefined { operation, .. } => operation.name(),
+            Form::User { commutative: true, .. } => "a commutative user operation",
+            Form::User { .. } => "a user operation that is not commutative",
+        }
     }
 
     /// Whether the result is known not to depend on how the operands are grouped.

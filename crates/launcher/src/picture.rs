@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use tern_pmi::snapshot::Snapshot;
 use tern_pmi::{JobId, ProcessId};
 
-use self::names::Names;
+pub use self::names::Names;
 use self::rows::{Detail, Row};
 
 /// With more lines than this, ranks fold together even if their peers or tags differ.

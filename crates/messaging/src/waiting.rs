@@ -9,6 +9,7 @@ use tern_system::{Armed, counters};
 use tern_transport::{Attendance, LANES};
 
 use crate::engine::Engine;
+use crate::idle::IdleClock;
 use crate::lane::{Lane, LaneId};
 use crate::task::Thread;
 use crate::vigil::{Sleeper, Subject};
@@ -114,6 +115,7 @@ struct Waiter<'a> {
     subject: Subject,
     spins: u32,
     stall: Option<Stall<'a>>,
+    idle: IdleClock,
 }
 
 /// The state of a wait that has lasted for more than one round of spins.
@@ -134,7 +136,7 @@ struct Stall<'a> {
 impl<'a> Waiter<'a> {
     #[inline(always)]
     fn new(engine: &'a Engine, lane: &'a Lane, subject: Subject) -> Self {
-        Self { engine, lane, subject, spins: 0, stall: None }
+        Self { engine, lane, subject, spins: 0, stall: None, idle: IdleClock::default() }
     }
 
     #[inline(never)]
@@ -145,7 +147,7 @@ impl<'a> Waiter<'a> {
             self.spins += 1;
             spin_loop();
         } else {
-            self.stall();
+            self.idle = self.idle.time(self.lane.moves.read(), || self.stall());
         }
     }
 

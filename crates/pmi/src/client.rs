@@ -12,6 +12,7 @@ use tern_error::{Class, Error, Result, error};
 use tern_system::counters;
 use tern_system::settings::{self, placement};
 
+use crate::observation::Observation;
 use crate::protocol::{Channel, Reply, Request, VERSION};
 use crate::{Command, Job, JobId, foreign, singleton};
 
@@ -104,6 +105,16 @@ impl Client {
 
     pub fn unpublish(&self, service: &str, port: &str) -> Result<()> {
         self.ask(Class::Service, &Request::Unpublish { service: service.into(), port: port.into() }).map(drop)
+    }
+
+    /// Whether Tern's `mpiexec` has started this process.
+    pub fn has_launcher(&self) -> bool {
+        let state = self.state();
+        state.channel.is_some() && state.server.is_none()
+    }
+
+    pub fn observe(&self, observation: Observation) {
+        self.state().tell(&Request::Observe(observation));
     }
 
     /// While a process is not active, it may exit without leaving.

@@ -2,6 +2,7 @@
 
 mod client;
 mod foreign;
+pub mod observation;
 mod placement;
 pub mod protocol;
 mod singleton;
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{Client, abort_unjoined};
 pub use placement::Placement;
-pub use site::{Site, Stack};
+pub use site::{Site, Stack, applications_caller, is_terns};
 
 /// Random, so that jobs that were started apart can connect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::observation::Observation;
 use crate::snapshot::Overview;
 use crate::wire::Message;
 use crate::{Command, Job, JobId};
@@ -74,6 +75,7 @@ pub enum Request {
         message: String,
     },
     Leave,
+    Observe(Observation),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -74,37 +74,57 @@ pub struct Stack {
 }
 
 impl Stack {
-    const ENTRY_FRAMES: usize = 3;
+    const ENTRY_FRAMES: usize = 8;
 
     /// The calling thread's. It is empty if the library's frames cannot be unwound.
     pub fn capture() -> Self {
-        struct Walk {
-            library: Range<usize>,
-            returns: Vec<usize>,
+        let (Some(library), (inner, Some(caller))) = (own_segment(), unwind()) else { return Self::default() };
+        let entry = inner.into_iter().rev().filter(|address| library.addresses.contains(address));
+        Self {
+            entry: entry.take(Self::ENTRY_FRAMES).filter_map(Site::of_return).collect(),
+            caller: Site::of_return(caller),
         }
-        // The compiler's unwinder, which `std` links. libc's `backtrace` would load it again and never free that.
-        unsafe extern "C" {
-            fn _Unwind_Backtrace(
-                visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
-                walk: *mut c_void,
-            ) -> c_int;
-            fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-        }
-        /// Anything but 0 ends the walk.
-        unsafe extern "C" fn visit(frame: *mut c_void, walk: *mut c_void) -> c_int {
-            // SAFETY: the unwinder passes on its own frame, and the walk from below.
-            let (address, walk) = unsafe { (_Unwind_GetIP(frame), &mut *walk.cast::<Walk>()) };
-            walk.returns.push(address);
-            (!walk.library.contains(&address)).into()
-        }
-        let Some(library) = Segment::holding(visit as *const () as usize) else { return Self::default() };
-        let mut walk = Walk { library: library.addresses, returns: Vec::new() };
-        // SAFETY: the walk outlives the call, which only reads the stack.
-        unsafe { _Unwind_Backtrace(visit, (&raw mut walk).cast()) };
-        let Some(caller) = walk.returns.pop().filter(|address| !walk.library.contains(address)) else {
-            return Self::default();
-        };
-        let entry = walk.returns.into_iter().rev().take(Self::ENTRY_FRAMES).filter_map(Site::of_return).collect();
-        Self { entry, caller: Site::of_return(caller) }
     }
+}
+
+fn own_segment() -> Option<Segment> {
+    Segment::holding(own_segment as *const () as usize)
+}
+
+/// Whether the code at `address` is this library's, or that of one of Tern's bindings, such as the Fortran one.
+pub fn is_terns(address: usize) -> bool {
+    let is_binding =
+        |path: &OsStr| Path::new(path).file_name().is_some_and(|name| name.as_bytes().starts_with(b"libmpi"));
+    Segment::holding(address).is_some_and(|segment| {
+        is_binding(&segment.name) || segment.addresses.contains(&(own_segment as *const () as usize))
+    })
+}
+
+/// The address at which this thread will return to the application.
+pub fn applications_caller() -> Option<usize> {
+    unwind().1
+}
+
+/// This thread's return addresses within Tern, from the inside out, and the first beyond.
+fn unwind() -> (Vec<usize>, Option<usize>) {
+    // The compiler's unwinder, which `std` links. libc's `backtrace` would load it again and never free that.
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(
+            visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+            returns: *mut c_void,
+        ) -> c_int;
+        fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    }
+    /// Anything but 0 ends the walk.
+    unsafe extern "C" fn visit(frame: *mut c_void, returns: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes on its own frame, and the vector from below.
+        let (address, returns) = unsafe { (_Unwind_GetIP(frame), &mut *returns.cast::<Vec<usize>>()) };
+        returns.push(address);
+        (!is_terns(address)).into()
+    }
+    let mut returns = Vec::<usize>::new();
+    // SAFETY: the vector outlives the call, which only reads the stack.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut returns).cast()) };
+    let caller = returns.pop_if(|address| !is_terns(*address));
+    (returns, caller)
 }

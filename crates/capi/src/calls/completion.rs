@@ -34,11 +34,15 @@ fn write_empty(statuses: Statuses, index: usize) {
 /// Waits for a request, unless the manner is to look at one that is complete. Also says whether its handle has died.
 #[inline(always)]
 fn conclude(request: Request, manner: Manner) -> (Completion, bool) {
-    if manner == Manner::Look {
-        return (request.completion(true).unwrap_or_else(|| Completion::of(Status::EMPTY)), false);
+    let dies = manner != Manner::Look && !request.is_persistent();
+    let completion = match manner {
+        Manner::Look => request.completion(true).unwrap_or_else(|| Completion::of(Status::EMPTY)),
+        Manner::Wait | Manner::Test => request.wait(),
+    };
+    if tern_observer::is_checking() {
+        tern_observer::concluded(request, &completion, dies);
     }
-    let dies = !request.is_persistent();
-    (request.wait(), dies)
+    (completion, dies)
 }
 
 /// Whether the request is complete, after making progress if it was not.
@@ -174,7 +178,7 @@ impl<'call> Batch<'call> {
         }
         let mut index = 0;
         while index < self.count {
-            if self.manner != Manner::Look {
+            if self.manner != Manner::Look && !tern_observer::is_checking() {
                 index = super::shortcuts::reap(requests, index, count, statuses);
             }
             if index < self.count {

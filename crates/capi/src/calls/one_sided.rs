@@ -20,6 +20,15 @@ fn perform(form: Form, call: impl FnOnce(bool) -> Result<Request>) -> Result<()>
 }
 
 #[inline(always)]
+fn note_sent(win: &Window, origin: &Buffer, target: Target) {
+    if tern_observer::is_on() {
+        tern_observer::describe(|| {
+            tern_observer::Operation::on_window(win.group()).sending(origin, target.datatype, target.rank)
+        });
+    }
+}
+
+#[inline(always)]
 fn predefined(op: Value) -> Result<Operation> {
     match *op.get::<&Op>()? {
         Op::Predefined(operation) => Ok(operation),
@@ -38,6 +47,7 @@ pub fn put(
     target_datatype: Committed,
 ) -> Result<()> {
     let target = target(target_rank, target_disp, target_count, target_datatype);
+    note_sent(win, &origin_addr, target);
     perform(form, |wants_request| win.put(origin_addr, target, wants_request))
 }
 
@@ -67,6 +77,7 @@ pub fn accumulate(
 ) -> Result<()> {
     let (target, operation) = (target(target_rank, target_disp, target_count, target_datatype), predefined(op)?);
     op.require(operation != Operation::NoOp, "which is only for calls that fetch")?;
+    note_sent(win, &origin_addr.buffer(), target);
     perform(form, |wants_request| win.accumulate(&origin_addr, None, target, operation, wants_request))
 }
 
@@ -83,6 +94,7 @@ pub fn get_accumulate(
 ) -> Result<()> {
     let (target, operation) = (target(target_rank, target_disp, target_count, target_datatype), predefined(op)?);
     let origin = if operation == Operation::NoOp { Typed::empty() } else { origin_addr.typed()? };
+    note_sent(win, &origin.buffer(), target);
     perform(form, |wants_request| win.accumulate(&origin, Some(result_addr), target, operation, wants_request))
 }
 

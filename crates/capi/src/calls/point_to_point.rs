@@ -1,19 +1,49 @@
 //! Sending, receiving and probing. A tag of `None` is `MPI_ANY_TAG`.
 
-use tern_datatype::{Buffer, Typed};
+use tern_datatype::{Buffer, Datatype, Named, Typed};
 use tern_error::{Result, error};
+use tern_observer::{self as observer, Operation};
 use tern_runtime::{Communicator, Completion, Message, Peer, Request, SendMode, Status};
 
-use crate::{Call, Constant, Data, Form, Handle, Reference, Statuses};
+use crate::{Call, Constant, Data, Form, Handle, Reference, Statuses, Value};
+
+/// For a datatype that has been accepted with its buffer, so that it is null only if there is no data.
+fn accepted(datatype: Value<'_>) -> &Datatype {
+    datatype.get().unwrap_or(Named::Byte.datatype())
+}
+
+#[inline(always)]
+fn describe(operation: impl FnOnce() -> Operation) {
+    if observer::is_on() {
+        observer::describe(operation);
+    }
+}
+
+#[inline(always)]
+fn observed(completion: Completion) -> Completion {
+    if observer::is_on() {
+        observer::received(&completion);
+    }
+    completion
+}
 
 #[inline(always)]
 fn report(completion: Completion, status: Statuses) -> Result<()> {
+    let completion = observed(completion);
     status.write(completion.status);
     completion.failure.map_or(Ok(()), |failure| Err(failure.error))
 }
 
 #[inline(always)]
-fn send_in(mode: SendMode, form: Form, buf: Buffer, dest: Peer, tag: u32, comm: &Communicator) -> Result<()> {
+fn send_in(
+    mode: SendMode,
+    form: Form,
+    (buf, datatype): (Buffer, Value),
+    dest: Peer,
+    tag: u32,
+    comm: &Communicator,
+) -> Result<()> {
+    describe(|| Operation::on(comm).sending(&buf, accepted(datatype), dest).tagged(tag));
     match form {
         Form::Blocking(_) => comm.send(buf, dest, tag, mode),
         Form::Nonblocking { request } => request.set(comm.start_send(buf, dest, tag, mode)?),
@@ -22,20 +52,29 @@ fn send_in(mode: SendMode, form: Form, buf: Buffer, dest: Peer, tag: u32, comm: 
 }
 
 #[inline(always)]
-pub fn send(form: Form, comm: &Communicator, buf: Buffer, dest: Peer, tag: u32) -> Result<()> {
-    send_in(SendMode::Standard, form, buf, dest, tag, comm)
+pub fn send(form: Form, comm: &Communicator, buf: Buffer, datatype: Value, dest: Peer, tag: u32) -> Result<()> {
+    let mode = if observer::is_checking() { SendMode::Synchronous } else { SendMode::Standard };
+    send_in(mode, form, (buf, datatype), dest, tag, comm)
 }
 
-pub fn ssend(form: Form, comm: &Communicator, buf: Buffer, dest: Peer, tag: u32) -> Result<()> {
-    send_in(SendMode::Synchronous, form, buf, dest, tag, comm)
+pub fn ssend(form: Form, comm: &Communicator, buf: Buffer, datatype: Value, dest: Peer, tag: u32) -> Result<()> {
+    send_in(SendMode::Synchronous, form, (buf, datatype), dest, tag, comm)
 }
 
-pub fn bsend(form: Form, comm: &Communicator, buf: Buffer, dest: Peer, tag: u32) -> Result<()> {
-    send_in(SendMode::Buffered, form, buf, dest, tag, comm)
+pub fn bsend(form: Form, comm: &Communicator, buf: Buffer, datatype: Value, dest: Peer, tag: u32) -> Result<()> {
+    send_in(SendMode::Buffered, form, (buf, datatype), dest, tag, comm)
 }
 
 #[inline(always)]
-pub fn recv(form: Form, comm: &Communicator, buf: Buffer, source: Peer, tag: Option<u32>) -> Result<()> {
+pub fn recv(
+    form: Form,
+    comm: &Communicator,
+    buf: Buffer,
+    datatype: Value,
+    source: Peer,
+    tag: Option<u32>,
+) -> Result<()> {
+    describe(|| Operation::on(comm).receiving(&buf, accepted(datatype), source));
     match form {
         Form::Blocking(status) => report(comm.receive(buf, source, tag)?, status),
         Form::Nonblocking { request } => request.set(comm.start_receive(buf, source, tag)?),
@@ -49,7 +88,12 @@ fn exchange(
     comm: &Communicator,
     send: (Option<Buffer>, Peer, u32),
     receive: (Buffer, Peer, Option<u32>),
+    [sendtype, recvtype]: [Value; 2],
 ) -> Result<()> {
+    describe(|| {
+        let sending = Operation::on(comm).sending(send.0.as_ref().unwrap_or(&receive.0), accepted(sendtype), send.1);
+        sending.tagged(send.2).receiving(&receive.0, accepted(recvtype), receive.1).in_place(send.0.is_none())
+    });
     match form {
         Form::Blocking(status) => report(comm.send_receive(send, receive)?, status),
         Form::Nonblocking { request } => request.set(comm.start_send_receive(send, receive)?),
@@ -62,25 +106,28 @@ pub fn sendrecv(
     form: Form,
     comm: &Communicator,
     sendbuf: Buffer,
+    sendtype: Value,
     dest: Peer,
     sendtag: u32,
     recvbuf: Buffer,
+    recvtype: Value,
     source: Peer,
     recvtag: Option<u32>,
 ) -> Result<()> {
-    exchange(form, comm, (Some(sendbuf), dest, sendtag), (recvbuf, source, recvtag))
+    exchange(form, comm, (Some(sendbuf), dest, sendtag), (recvbuf, source, recvtag), [sendtype, recvtype])
 }
 
 pub fn sendrecv_replace(
     form: Form,
     comm: &Communicator,
     buf: Buffer,
+    datatype: Value,
     dest: Peer,
     sendtag: u32,
     source: Peer,
     recvtag: Option<u32>,
 ) -> Result<()> {
-    exchange(form, comm, (None, dest, sendtag), (buf, source, recvtag))
+    exchange(form, comm, (None, dest, sendtag), (buf, source, recvtag), [datatype; 2])
 }
 
 fn found(outcome: Option<Status>, status: Statuses) -> bool {
@@ -96,7 +143,10 @@ pub fn iprobe(comm: &Communicator, source: Peer, tag: Option<u32>, status: Statu
     Ok(found(comm.probe(source, tag, false)?, status))
 }
 
-fn held(outcome: Option<(Message, Status)>, message: Reference, status: Statuses) -> Result<bool> {
+fn held(comm: &Communicator, outcome: Option<(Message, Status)>, message: Reference, status: Statuses) -> Result<bool> {
+    if let Some((held, _)) = outcome.filter(|_| observer::is_on()) {
+        observer::probed(held, comm);
+    }
     match outcome {
         Some((held, _)) => message.set(held)?,
         None => message.set(Handle::from(Constant::MPI_MESSAGE_NULL))?,
@@ -106,7 +156,7 @@ fn held(outcome: Option<(Message, Status)>, message: Reference, status: Statuses
 
 pub fn mprobe(comm: &Communicator, source: Peer, tag: Option<u32>, message: Reference, status: Statuses) -> Result<()> {
     message.check()?;
-    held(comm.matched_probe(source, tag, true)?, message, status).map(drop)
+    held(comm, comm.matched_probe(source, tag, true)?, message, status).map(drop)
 }
 
 pub fn improbe(
@@ -117,16 +167,20 @@ pub fn improbe(
     status: Statuses,
 ) -> Result<bool> {
     message.check()?;
-    held(comm.matched_probe(source, tag, false)?, message, status)
+    held(comm, comm.matched_probe(source, tag, false)?, message, status)
 }
 
 pub fn mrecv(call: &Call, form: Form, buf: Data, message: Reference) -> Result<()> {
     let held: Message = message.get()?;
-    let receive =
-        buf.buffer().and_then(|buf| held.start_receive(buf)).map_err(|error| call.blame(held.owner(), error))?;
+    let start = |into: Buffer| {
+        let source = if held == Message::FROM_NULL { Peer::Null } else { Peer::Any };
+        describe(|| Operation::on_message(held).receiving(&into, accepted(buf.datatype), source));
+        held.start_receive(into)
+    };
+    let receive = buf.buffer().and_then(start).map_err(|error| call.blame(held.owner(), error))?;
     message.set(Handle::from(Constant::MPI_MESSAGE_NULL))?;
     match form {
-        Form::Blocking(status) => call.finish(receive.wait(), status.at(0)),
+        Form::Blocking(status) => call.finish(observed(receive.wait()), status.at(0)),
         Form::Nonblocking { request } | Form::Persistent { request } => request.set(receive),
     }
 }

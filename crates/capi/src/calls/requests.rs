@@ -7,15 +7,20 @@ use crate::{Abi, Array, Call, Constant, Fields, Handle, Reference, Value};
 
 #[inline]
 pub fn start(call: &Call, request: Reference) -> Result<()> {
-    let request: Request = request.get()?;
-    call.on(request, request.start())
+    start_one(call, request.get()?)
+}
+
+#[inline(always)]
+fn start_one(call: &Call, request: Request) -> Result<()> {
+    call.on(request, request.start())?;
+    if tern_observer::is_on() {
+        tern_observer::started(request);
+    }
+    Ok(())
 }
 
 pub fn startall(call: &Call, requests: Array) -> Result<()> {
-    (0..requests.length()?).try_for_each(|index| {
-        let request: Request = requests.at(index)?.get()?;
-        call.on(request, request.start())
-    })
+    (0..requests.length()?).try_for_each(|index| start_one(call, requests.at(index)?.get()?))
 }
 
 pub fn cancel(call: &Call, request: Reference) -> Result<()> {
@@ -26,6 +31,9 @@ pub fn cancel(call: &Call, request: Reference) -> Result<()> {
 pub fn request_free(call: &Call, request: Reference) -> Result<()> {
     let freed: Request = request.get()?;
     call.on(freed, freed.free())?;
+    if tern_observer::is_on() {
+        tern_observer::freed_request(freed);
+    }
     request.set(Handle::from(Constant::MPI_REQUEST_NULL))
 }
 

@@ -36,7 +36,7 @@ pub fn session_init(info: Info, errhandler: Value) -> Result<Handle> {
     let handle = session.clone().into_handle()?;
     Installed::install(&session.decorations, handle, Some(handler));
     lock(&OPEN).push(session);
-    Ok(handle)
+    tern_observer::start().map(|()| handle)
 }
 
 pub fn session_finalize(session: Reference) -> Result<()> {
@@ -44,6 +44,9 @@ pub fn session_finalize(session: Reference) -> Result<()> {
     let mut open = lock(&OPEN);
     open.retain(|other| !Arc::ptr_eq(other, ending));
     if open.is_empty() && !world::is_running() {
+        if tern_observer::is_on() {
+            tern_observer::finish();
+        }
         objects::drop_all();
     }
     drop(open);

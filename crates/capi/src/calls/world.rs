@@ -49,6 +49,7 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     }
     let parent = communicator::register(parent, None, Info::new())?;
     *slot = Some(world);
+    tern_observer::start()?;
     Ok(START.get_or_init(|| Start { level: required, main_thread: gettid(), parent }).level)
 }
 
@@ -58,6 +59,12 @@ pub fn finalize(call: &Call) -> Result<()> {
         comm.decorations.attributes.clear(call.abi.raw(constant.into()))?;
     }
     let world = lock(&WORLD).take().ok_or_else(not_running)?;
+    if tern_observer::is_on() {
+        tern_observer::meeting(&world.world);
+        if !sessions::are_open() {
+            tern_observer::finish();
+        }
+    }
     let outcome = world.finalize(|| match sessions::are_open() {
         true => PREDEFINED.into_iter().for_each(|constant| drop(Comm::table().release(constant.into()))),
         false => objects::drop_all(),

@@ -86,7 +86,7 @@ impl Describer {
         let named = stack.entry.iter().find_map(|site| {
             let function = self.symbols.function(site)?;
             let name = function[function.find("MPI")?..].split("::").next()?;
-            Some(name.trim_end_matches("_in_full").to_owned())
+            Some(name.trim_end_matches("_in_full").trim_end_matches("_quickly").to_owned())
         });
         named.unwrap_or_else(|| "an MPI call".into())
     }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use crate::function::{Function, functions};
-use crate::{Direction, Interface, Meaning, Parameter, Shape, Signature, procedures};
+use crate::{Direction, Interface, Meaning, Parameter, Procedure, Shape, Signature, procedures};
 
 /// Before a function's name, names one that its exports try first.
 const SHORTCUT: &str = "shortcut_";
@@ -19,14 +19,11 @@ pub(super) fn exports(interface: Interface) -> String {
         );
     }
     let (mut code, descriptions) = (String::new(), &RefCell::default());
-    for procedure in procedures.iter().filter(|procedure| procedure.interfaces.contains(&interface)) {
-        if let Some(function) = functions.get(&procedure.function) {
-            let shortcut = functions.get(&format!("{SHORTCUT}{}", procedure.function));
-            code.extend(
-                procedure
-                    .signatures()
-                    .map(|signature| Export { interface, signature, function, shortcut, descriptions }.code()),
-            );
+    for (number, signature) in procedures.iter().flat_map(Procedure::signatures).enumerate() {
+        let row = signature.procedure;
+        if let Some(function) = functions.get(&row.function).filter(|_| row.interfaces.contains(&interface)) {
+            let shortcut = functions.get(&format!("{SHORTCUT}{}", row.function));
+            code += &Export { interface, signature, number, function, shortcut, descriptions }.code();
         }
     }
     code.extend(descriptions.take());
@@ -36,6 +33,8 @@ pub(super) fn exports(interface: Interface) -> String {
 struct Export<'a> {
     interface: Interface,
     signature: Signature<'a>,
+    /// Counts the signatures of the whole table.
+    number: usize,
     function: &'a Function,
     shortcut: Option<&'a Function>,
     /// The statics that describe parameters, shared by all exports because each costs relocations.
@@ -73,16 +72,28 @@ impl Export<'_> {
             "{{ unsafe {{\n{wrapped}{prepare}\nlet outcome: Result<_> = 'call: {{\n{}\n}};\nmatch outcome {{ {finish} }}\n}} }}\n",
             self.body()
         );
-        let Some(attempt) = self.shortcut() else { return head("unsafe(no_mangle)", &symbol) + &in_full };
+        if !self.is_observed() {
+            return head("unsafe(no_mangle)", &symbol) + &in_full;
+        }
+        let (quickly, other) = (format!("{symbol}_quickly"), format!("{symbol}_in_full"));
+        let in_full = head("inline(never)", &other) + &in_full;
+        let entrance = |usual| format!("entrance!({symbol}, {}, {usual}, {other});\n", self.number);
+        let Some(attempt) = self.shortcut() else { return entrance(&other) + &in_full };
         let names: Vec<_> = self.parameters().map(|parameter| parameter.name).collect();
-        let other = format!("{symbol}_in_full");
         format!(
             "{} {{ unsafe {{\n{{ {wrapped}if let Some(outcome) = {attempt} {{\n{prepare}\nreturn match outcome {{ {finish} }};\n}} }}\n\
-             {other}({})\n}} }}\n#[allow(non_snake_case)]\n{}{in_full}",
-            head("unsafe(no_mangle)", &symbol),
+             {other}({})\n}} }}\n{in_full}{}",
+            head("inline(never)", &quickly),
             names.join(", "),
-            head("inline(never)", &other),
+            entrance(&quickly),
         )
+    }
+
+    /// Whether checks and profiles see the call. They leave out default callbacks, and calls that only convert or tell.
+    fn is_observed(&self) -> bool {
+        let row = self.signature.procedure;
+        let is_variadic = row.parameters.iter().any(|parameter| parameter.meaning == Meaning::Varargs);
+        row.result.is_none() && self.signature.twin().is_some() && !row.name.starts_with("MPI_T_") && !is_variadic
     }
 
     /// The call of the shortcut, if the row has one. `request` and `status` are optional, so that it can serve the

@@ -38,6 +38,10 @@ settings! {
         "Whether mpiexec looks for deadlocks, and ends a job that it can prove to be in one.";
     STALL_SECONDS: u64 = 60, Kind::Integer(1, INT_MAX),
         "How long nothing must move before mpiexec describes a job that may be in a deadlock, but cannot be proved to be.";
+    CHECK: bool = false, Kind::Flag,
+        "Whether to look for faults in the program's use of MPI, as mpiexec --check does.";
+    PROFILE: () = 0, Kind::Text,
+        "If not empty, as mpiexec --profile=NAME: writes NAME.html and NAME.json.";
     UNIVERSE_SIZE: usize = 0, Kind::Integer(0, INT_MAX),
         "The value of MPI_UNIVERSE_SIZE. With 0 it is the number of usable cores, or not set if the job fills them.";
 }

@@ -15,6 +15,9 @@ use crate::{Constant, Data, Form, Interface, Value};
 
 #[inline(always)]
 fn perform(form: Form, comm: &Communicator, call: Collective) -> Result<()> {
+    if tern_observer::is_on() {
+        tern_observer::collective(comm, &call, matches!(form, Form::Blocking(_)))?;
+    }
     match form {
         Form::Blocking(_) => comm.run(&call),
         Form::Nonblocking { request } => request.set(comm.start(call)?),

@@ -16,6 +16,7 @@ use crate::input::{Input, Shipment};
 use crate::job::{Exit, Job, Rank, Slot, Verdict};
 use crate::link::{Order, Report};
 use crate::local::{Local, Manner};
+use crate::observations::Observations;
 use crate::options::Options;
 use crate::output::BUFFER_LIMIT;
 use crate::server::{Key, Server};
@@ -37,6 +38,7 @@ pub struct Launcher {
     pub local: Local,
     pub tree: Tree,
     pub watch: Watch,
+    pub observations: Observations,
     jobs_spawned: u32,
     signals: Signals,
     input: Input,
@@ -78,6 +80,7 @@ impl Launcher {
             local: Local::new(manner)?,
             tree: Tree::new()?,
             watch: Watch::default(),
+            observations: Observations::default(),
             jobs_spawned: 0,
             signals: Signals::new()?,
             input: Input::default(),
@@ -194,6 +197,7 @@ impl Launcher {
         }
         (self.input, self.shipment) = (Input::default(), None);
         self.local.output.finish();
+        self.conclude_observations().unwrap_or_else(|failure| self.record(failure));
         self.flush();
         self.wait_for_reader()?;
         let status = self.status.unwrap_or(0);

@@ -1,6 +1,7 @@
 //! Starts a job's ranks, serves them, carries their input and output, and ends them together. One thread does it all.
 
 mod agent;
+mod check;
 mod descendants;
 mod hosts;
 mod input;
@@ -9,12 +10,14 @@ mod launcher;
 mod link;
 mod local;
 mod names;
+mod observations;
 mod options;
 mod output;
 mod placement;
 mod pmi;
 mod poll;
 mod process;
+mod profile;
 mod program;
 mod proof;
 mod questions;

@@ -104,6 +104,11 @@ impl Options {
             }
             "l" | "tag-output" | "prepend-rank" => self.tag_output = true,
             "bind-to" => _ = placement::binding(self.bind_to.insert(value()?.to_string_lossy().into()))?,
+            "check" => self.env.push((settings::CHECK.declaration().name.into(), "on".into())),
+            "profile" => {
+                let name = attached.take().filter(|name| !name.is_empty()).unwrap_or_else(|| "tern-profile".into());
+                self.env.push((settings::PROFILE.declaration().name.into(), name));
+            }
             "report-bindings" => self.report_bindings = true,
             "timeout" => self.timeout = timeout(option, &value()?)?,
             "usize" => self.env.push((settings::UNIVERSE_SIZE.declaration().name.into(), value()?)),

@@ -72,7 +72,8 @@ impl Launcher {
                 let contact = self.jobs.get_mut(&slot.job).and_then(|job| job.contacts(slot.rank).get(&rank).cloned());
                 contact.map(Reply::Contact).ok_or_else(|| format!("rank {rank} has given no contact"))
             }
-            (Request::Exchange(_) | Request::Contact { .. }, _) => return self.disconnect(key),
+            (Request::Observe(observation), Member::Rank(slot)) => return self.observe(slot, observation),
+            (Request::Exchange(_) | Request::Contact { .. } | Request::Observe(_), _) => return self.disconnect(key),
             (Request::SetActive(active), _) => return self.set_active(key, active),
             (Request::Leave, _) => {
                 self.set_active(key, false);

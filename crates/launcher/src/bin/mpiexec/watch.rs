@@ -153,6 +153,7 @@ impl Launcher {
         match conclusion {
             Conclusion::Deadlock => {
                 self.watch.search = None;
+                self.observations.has_deadlocked = true;
                 self.fail(Failure::new(1, format!("deadlock: no rank can go on; ending the job\n{picture}")));
             }
             Conclusion::Stalled => self.local.output.say(&format!(
