@@ -1,31 +1,23 @@
-/* Each way of being stuck for good, chosen by the argument. A comment names each line that a report must give. */
-#include "check.h"
-#include <pthread.h>
+/* Ways of being stuck for good. A comment names each line that a report must give. */
+#include "faults.h"
 
-#define WORLD MPI_COMM_WORLD
-#define IGNORE MPI_STATUS_IGNORE
-
-static char data[32 << 20], other_data[1 << 20];
+static char data[32 * MIB], other_data[MIB];
 
 static void *receive(void *tag) {
     MPI_Recv(NULL, 0, MPI_INT, (rank + size - 1) % size, (int)(long)tag, WORLD, IGNORE); /* @receive */
     return NULL;
 }
 
-/* Enough calls for the communicator to get its shared memory. */
-static void warm_up(void) {
-    for (int call = 0; call < 40; call++) MPI_Barrier(WORLD);
+static void *idle(void *unused) {
+    while (pause()) continue;
+    return NULL;
 }
 
 int main(int argc, char **argv) {
-    const char *way = argv[1];
-    int provided;
+    int index;
     MPI_Comm other;
     MPI_Request requests[2];
-    MPI_Init_thread(NULL, NULL, strcmp(way, "threads") ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE, &provided);
-    MPI_Comm_rank(WORLD, &rank);
-    MPI_Comm_size(WORLD, &size);
-#define WAY(name) if (!strcmp(way, name))
+    start_at(strcmp(argv[1], "threads") ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE);
     WAY("ring") receive((void *)5);
     WAY("tag") {
         if (rank == 1) MPI_Ssend(data, 1, MPI_INT, 0, 7, WORLD);    /* @ssend */
@@ -46,7 +38,7 @@ int main(int argc, char **argv) {
     WAY("requests") {
         MPI_Irecv(data, 1, MPI_INT, 1 - rank, 1, WORLD, &requests[0]);
         MPI_Issend(other_data, 1, MPI_INT, 1 - rank, 2, WORLD, &requests[1]);
-        if (rank == 0) MPI_Waitany(2, requests, &provided, IGNORE);
+        if (rank == 0) MPI_Waitany(2, requests, &index, IGNORE);
         if (rank == 1) MPI_Ibarrier(WORLD, &requests[0]), MPI_Wait(&requests[0], IGNORE);
     }
     WAY("roots") MPI_Bcast(data, 1, MPI_INT, 1 - rank, WORLD);
@@ -68,9 +60,16 @@ int main(int argc, char **argv) {
         pthread_create(&thread, NULL, receive, (void *)1);
         receive((void *)2);
     }
+    /* At this level, a thread outside MPI cannot help. */
+    WAY("funneled") {
+        pthread_t thread;
+        pthread_create(&thread, NULL, idle, NULL);
+        receive((void *)2);
+    }
     WAY("spawned") {
         MPI_Comm_get_parent(&other);
-        if (other == MPI_COMM_NULL) MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
+        if (other == MPI_COMM_NULL)
+            MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, WORLD, &other, MPI_ERRCODES_IGNORE);
         MPI_Recv(data, 1, MPI_INT, 0, 4, other, IGNORE);
     }
     return MPI_Finalize();

@@ -4,6 +4,7 @@ mod command;
 mod conformance;
 mod coverage;
 mod example;
+mod faults;
 mod install;
 mod instructions;
 mod observed;
@@ -23,6 +24,8 @@ const USAGE: &str = "\
 usage: cargo xtask install --prefix DIR [--debug] [--abi ABI]
        cargo xtask example
        cargo xtask test [--debug] [--abi ABI] [FILTER]
+       cargo xtask faults [--debug] [--abi ABI] [--prefix DIR] [FILTER]
+       cargo xtask soak [--debug] [--abi ABI] [--prefix DIR] [--short]
        cargo xtask conformance [--debug] [--abi ABI]
        cargo xtask instructions [--abi ABI]
        cargo xtask outside [--debug] [--abi ABI] [--prefix DIR] [SUITE ...]
@@ -30,7 +33,8 @@ usage: cargo xtask install --prefix DIR [--debug] [--abi ABI]
 
   --debug    build without optimisation, which is quicker
   --abi ABI  only one of mpich, standard and openmpi
-  FILTER     only the C tests whose path contains this, and no Rust tests
+  --short    a twentieth of the jobs
+  FILTER     only the C tests or faults whose path contains this, and no Rust tests
   SUITE      only the outside tests whose name starts with this: see docs/outside-suites.md";
 
 fn main() -> ExitCode {
@@ -58,6 +62,17 @@ fn run() -> Result<()> {
             finish(arguments)?;
             test::isolate()?;
             test::run(&build, filter.as_deref())
+        }
+        Some(name @ ("faults" | "soak")) => {
+            let (prefix, is_short) =
+                (arguments.opt_value_from_str("--prefix")?, name == "soak" && arguments.contains("--short"));
+            let filter: Option<String> = if name == "faults" { arguments.opt_free_from_str()? } else { None };
+            finish(arguments)?;
+            test::isolate()?;
+            match name {
+                "faults" => faults::run(&build, prefix, &filter.unwrap_or_default()),
+                _ => faults::soak::run(&build, prefix, is_short),
+            }
         }
         Some("example") => {
             finish(arguments)?;

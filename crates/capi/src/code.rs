@@ -136,6 +136,11 @@ pub fn set_string(code: i32, string: Option<String>) -> Result<Option<String>> {
     Ok(std::mem::replace(&mut lock(&CODES).added(code)?.string, string))
 }
 
+pub fn forget_all() {
+    let mut codes = lock(&CODES);
+    (codes.messages, codes.added) = Default::default();
+}
+
 /// Where the `MPI_LASTUSEDCODE` attribute points.
 pub fn last_used(abi: &Abi) -> *mut i32 {
     lock(&CODES).publish_last_used(abi);

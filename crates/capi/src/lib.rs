@@ -10,6 +10,7 @@ mod call;
 pub mod calls;
 mod code;
 mod handle;
+mod heap;
 pub mod objects;
 mod observed;
 mod status;

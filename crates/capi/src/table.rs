@@ -3,9 +3,10 @@
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
+use std::ptr::{null_mut, slice_from_raw_parts_mut};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU32};
-use std::sync::{Mutex, OnceLock};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32};
 
 use tern_error::{Result, ensure};
 
@@ -26,7 +27,8 @@ pub struct Table<T> {
     first: [Slot<T>; FIRST],
     /// By ordinal, the C value of each predefined handle that has been used and has its object.
     known: [AtomicI64; FIRST],
-    chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
+    /// Each is null, or a boxed slice.
+    chunks: [AtomicPtr<Slot<T>>; CHUNKS],
     /// Held by whoever writes a slot.
     vacancies: Mutex<Vacancies>,
 }
@@ -69,7 +71,7 @@ impl<T> Table<T> {
         Self {
             first: [const { Slot::empty() }; FIRST],
             known: [const { AtomicI64::new(UNKNOWN) }; FIRST],
-            chunks: [const { OnceLock::new() }; CHUNKS],
+            chunks: [const { AtomicPtr::new(null_mut()) }; CHUNKS],
             vacancies: Mutex::new(Vacancies { freed: VecDeque::new(), allocated: 0 }),
         }
     }
@@ -80,7 +82,9 @@ impl<T> Table<T> {
             return Some(&self.first[index]);
         }
         let chunk = (index / FIRST).ilog2() as usize;
-        self.chunks.get(chunk)?.get()?.get(index - (FIRST << chunk))
+        let start = self.chunks.get(chunk)?.load(Acquire);
+        // SAFETY: the index is within the chunk, which is freed only when the application has no handle into it.
+        (!start.is_null()).then(|| unsafe { &*start.add(index - (FIRST << chunk)) })
     }
 
     #[inline(always)]
@@ -126,8 +130,10 @@ impl<T> Table<T> {
             None => {
                 let index = PREDEFINED.len() + vacancies.allocated;
                 ensure!(index < 1 << INDEX_BITS, NoMem, "all {index} handles of type {} are in use", kind.c_type());
-                if let Some(chunk) = (index / FIRST).checked_ilog2() {
-                    self.chunks[chunk as usize].get_or_init(|| (0..FIRST << chunk).map(|_| Slot::empty()).collect());
+                if self.slot(index).is_none() {
+                    let chunk = (index / FIRST).ilog2() as usize;
+                    let slots: Box<[Slot<T>]> = (0..FIRST << chunk).map(|_| Slot::empty()).collect();
+                    self.chunks[chunk].store(Box::into_raw(slots).cast(), Release);
                 }
                 vacancies.allocated += 1;
                 Handle::new(kind, index)
@@ -157,6 +163,19 @@ impl<T> Table<T> {
         let slots = PREDEFINED.len() + lock(&self.vacancies).allocated;
         let handles = (0..slots).filter_map(|index| self.slot(index)).map(|slot| slot.handle.load(Relaxed));
         handles.filter(|&bits| bits != 0).for_each(|bits| drop(self.release(Handle(bits))));
+    }
+
+    /// Frees all that the table has allocated, if the application has no handle left.
+    pub(crate) fn trim(&self) {
+        let mut vacancies = lock(&self.vacancies);
+        if vacancies.freed.len() < vacancies.allocated {
+            return;
+        }
+        *vacancies = Vacancies { freed: VecDeque::new(), allocated: 0 };
+        for (chunk, start) in self.chunks.iter().map(|start| start.swap(null_mut(), Relaxed)).enumerate() {
+            // SAFETY: `insert` boxed a slice of this length, and all its slots are empty.
+            drop((!start.is_null()).then(|| unsafe { Box::from_raw(slice_from_raw_parts_mut(start, FIRST << chunk)) }));
+        }
     }
 
     /// Makes the handle outlive one more [`Self::release`].

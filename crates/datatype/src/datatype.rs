@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use tern_error::{Result, ensure, error};
 
@@ -46,10 +46,16 @@ pub(crate) struct Node {
 }
 
 /// The one predefined map with a gap inside, which a constant cannot describe.
-static SHORT_INT: LazyLock<Map> = LazyLock::new(|| {
+static SHORT_INT: Mutex<Option<Box<Map>>> = Mutex::new(None);
+
+#[cold]
+fn short_int() -> &'static Map {
     let member = |named: Named, at| named.node().map.clone().shifted(at);
-    Map::joined([member(Named::Short, 0), member(Named::Int, 4)]).expect("eight bytes do not overflow")
-});
+    let make = || Map::joined([member(Named::Short, 0), member(Named::Int, 4)]).expect("eight bytes do not overflow");
+    let mut cached = SHORT_INT.lock().unwrap_or_else(PoisonError::into_inner);
+    // SAFETY: the box stays until `forget_cached`, whose caller knows that no reference is in use.
+    unsafe { &*std::ptr::from_ref(&**cached.get_or_insert_with(|| make().into())) }
+}
 
 impl Node {
     pub(crate) const fn predefined(named: Named) -> Self {
@@ -132,8 +138,16 @@ impl Datatype {
         unsafe { self.0.as_ref() }
     }
 
+    /// Frees what has been worked out for predefined datatypes.
+    ///
+    /// # Safety
+    /// No datatype is in use during the call.
+    pub unsafe fn forget_cached() {
+        SHORT_INT.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
     pub(crate) fn map(&self) -> &Map {
-        if self.as_named() == Some(Named::ShortInt) { &SHORT_INT } else { &self.node().map }
+        if self.as_named() == Some(Named::ShortInt) { short_int() } else { &self.node().map }
     }
 
     pub(crate) fn signature(&self) -> &Signature {

@@ -6,6 +6,19 @@ use std::fmt;
 
 pub use class::Class;
 
+pub const MEMORY_LIMITS: &str = "see `ulimit -v`, `ulimit -d` and vm.overcommit_memory";
+
+/// Adds the limit to look at, if the message quotes a system call that has run into one and does not name it.
+pub fn with_limit(mut message: String) -> String {
+    const LIMITS: [(&str, &str); 3] =
+        [("(os error 12)", MEMORY_LIMITS), ("(os error 23)", "see fs.file-max"), ("(os error 24)", "see `ulimit -n`")];
+    let is_quoted = |errno| message.contains(errno);
+    if let Some((_, limit)) = LIMITS.into_iter().find(|&(errno, _)| is_quoted(errno) && !message.contains("; see ")) {
+        message += &format!("; {limit}");
+    }
+    message
+}
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// One word wide, so that a `Result<()>` returns in a register.
@@ -23,7 +36,7 @@ impl Error {
     #[cold]
     #[inline(never)]
     pub fn new(class: Class, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { class, message: message.to_string(), user_code: None }))
+        Self(Box::new(Details { class, message: with_limit(message.to_string()), user_code: None }))
     }
 
     /// The failure of one of the application's callbacks, whose code goes back to it unchanged.

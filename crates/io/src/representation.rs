@@ -39,6 +39,10 @@ impl Representation {
         }
     }
 
+    pub fn forget_registered() {
+        *lock(&REGISTERED) = BTreeMap::new();
+    }
+
     pub fn named(name: &str) -> Result<Self> {
         let known = Self::predefined(name).or_else(|| lock(&REGISTERED).get(name).cloned().map(Self::User));
         known.ok_or_else(|| error!(UnsupportedDatarep, "datarep is \"{name}\", which has not been registered"))

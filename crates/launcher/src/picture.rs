@@ -30,7 +30,8 @@ pub enum Sighting {
 /// Indented lines, with no newline after the last. Ranks of other jobs than `home` are given with their job.
 pub fn draw(home: JobId, ranks: &BTreeMap<ProcessId, Sighting>) -> String {
     let names = Names { home };
-    let rows = rows::describe(names, ranks);
+    let mut rows = rows::describe(names, ranks);
+    rows.sort_by_key(|row| row.process.job != home);
     let cycle = find_cycle(&rows);
     let mut lines = Vec::from_iter(describe_cycle(names, &cycle));
     lines.extend(limited(fold(names, &rows, &cycle), MOST_LINES));
@@ -96,7 +97,11 @@ fn fold(names: Names, rows: &[Row], cycle: &[ProcessId]) -> Vec<String> {
     let from_the_end: HashMap<_, _> = cycle.iter().rev().zip(0..).collect();
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_cached_key(|(_, rows)| {
-        (Reverse(rows.iter().filter_map(|row| from_the_end.get(&row.process)).max().copied()), rows[0].process)
+        (
+            Reverse(rows.iter().filter_map(|row| from_the_end.get(&row.process)).max().copied()),
+            rows[0].process.job != names.home,
+            rows[0].process,
+        )
     });
     let line = |(text, rows): (&str, Vec<&Row>)| {
         let time = rows.iter().filter_map(|row| row.seconds).min().map(|seconds| format!(" ({seconds} s)"));

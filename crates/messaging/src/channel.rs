@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::task::{self, Poll};
 
 use tern_datatype::Buffer;
-use tern_error::{Error, Result};
+use tern_error::{Class, Error, Result};
 use tern_pmi::ProcessId;
 use tern_transport::{Label, PeerId};
 
@@ -377,6 +377,17 @@ pub struct Transfer<'a> {
     started: Result<Option<Ticket>, Option<Error>>,
 }
 
+impl Transfer<'_> {
+    /// A peer that this process lacks the means to reach cannot be told so either, and would wait for ever.
+    #[cold]
+    fn unless_fatal(&self, error: Error) -> Error {
+        if error.class() == Class::NoMem {
+            self.lane.state.lock().commons.host.give_up(&std::io::Error::other(error));
+        }
+        error
+    }
+}
+
 impl Future for Transfer<'_> {
     /// For a receive, how many bytes arrived.
     type Output = Result<usize>;
@@ -384,7 +395,7 @@ impl Future for Transfer<'_> {
     fn poll(mut self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<Result<usize>> {
         let outcome = match &mut self.started {
             Ok(None) => Ok(0),
-            Err(error) => error.take().map_or(Ok(0), Err),
+            Err(error) => error.take().map_or(Ok(0), |error| Err(self.unless_fatal(error))),
             &mut Ok(Some(ticket)) => {
                 let Some(completion) = self.lane.state.lock().completion(ticket.slot(), false) else {
                     return Poll::Pending;

@@ -1,13 +1,15 @@
 //! A lane: one port with its peers, contexts and requests, behind one lock.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use tern_error::{Error, Result, error};
+use rustix::io::Errno;
+use tern_error::{Class, Error, Result, error};
 use tern_pmi::ProcessId;
 use tern_system::{BiasedLock, counters};
 use tern_transport::{LANES, PeerId, Port, Skimmed};
@@ -166,7 +168,13 @@ impl State {
 
     /// The caller gives the route back through `Peer::routes`.
     pub fn route_to(&mut self, process: ProcessId) -> Result<PeerId> {
-        let id = self.port.connect(process).map_err(|cause| error!(Other, "cannot reach {process}: {cause}"))?;
+        let id = self.port.connect(process).map_err(|cause| {
+            let is_lack = cause.kind() == ErrorKind::OutOfMemory || Errno::from_io_error(&cause) == Some(Errno::MFILE);
+            Error::new(
+                if is_lack { Class::NoMem } else { Class::Other },
+                format_args!("cannot reach {process}: {cause}"),
+            )
+        })?;
         self.peer(id).routes += 1;
         Ok(id)
     }

@@ -42,7 +42,10 @@ impl Service {
         let summons = engine.host().summons().clone();
         let serve = move || Servant::new(&engine, errand.as_deref()).serve();
         let thread = StoppableThread::spawn("tern-service", summons, serve);
-        Ok(Self { _thread: thread.map_err(|cause| error!(Other, "cannot start a thread: {cause}; see `ulimit -u`"))? })
+        Ok(Self {
+            _thread: thread
+                .map_err(|cause| error!(Other, "cannot start a thread: {cause}; see `ulimit -u` and `ulimit -v`"))?,
+        })
     }
 }
 

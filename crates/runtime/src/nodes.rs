@@ -77,6 +77,6 @@ impl Roster for Nodes {
     }
 
     fn give_up(&self, cause: &io::Error) -> ! {
-        self.client.abort(1, &cause.to_string())
+        self.client.abort(1, &tern_error::with_limit(cause.to_string()))
     }
 }

@@ -155,6 +155,11 @@ impl Host {
         self.doorbell.answer(self.job.descriptor())
     }
 
+    /// See [`Roster::give_up`].
+    pub fn give_up(&self, cause: &io::Error) -> ! {
+        self.roster.give_up(cause)
+    }
+
     /// Tells the peers on this node that this process will neither send nor receive again.
     pub fn depart(&self) {
         self.presence().depart();

@@ -352,7 +352,9 @@ impl Port {
         let process = signatory(self.inbox.sender());
         self.connect(process).unwrap_or_else(|cause| {
             // Its frames are worth reading even so, unless the fault is this process's.
-            assert!(cause.kind() != io::ErrorKind::OutOfMemory, "{cause}");
+            if cause.kind() == io::ErrorKind::OutOfMemory {
+                self.host.give_up(&cause);
+            }
             self.add(process, None, false)
         })
     }

@@ -8,6 +8,7 @@ mod card;
 mod dial;
 mod handshake;
 mod network;
+mod silence;
 mod stream;
 mod switchboard;
 

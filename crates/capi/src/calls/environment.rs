@@ -44,9 +44,15 @@ pub fn alloc_mem(size: usize) -> Result<*mut u8> {
     let mut base = std::ptr::null_mut();
     // SAFETY: `base` is writable, and the alignment is a power of two.
     let failure = unsafe { libc::posix_memalign(&mut base, CACHE_LINE, size.max(1)) };
-    ensure!(failure == 0, NoMem, "size is {size}, and so much memory is not available");
+    ensure!(failure == 0, NoMem, "size is {size}, and so much memory is not available; {}", tern_error::MEMORY_LIMITS);
     lock(&ALLOCATIONS).insert(base as usize);
     Ok(base.cast())
+}
+
+/// An emptied set keeps its root.
+pub(crate) fn trim_allocations() {
+    let mut allocations = lock(&ALLOCATIONS);
+    *allocations = allocations.iter().copied().collect();
 }
 
 pub fn free_mem(base: Value) -> Result<()> {

@@ -51,7 +51,11 @@ pub fn session_finalize(session: Reference) -> Result<()> {
     }
     drop(open);
     ending.finalize()?;
-    session.free::<Arc<Session>>()
+    session.free::<Arc<Session>>()?;
+    if !are_open() && !world::is_running() {
+        crate::heap::trim();
+    }
+    Ok(())
 }
 
 pub fn session_get_info(session: &Arc<Session>) -> Info {

@@ -69,6 +69,7 @@ pub fn finalize(call: &Call) -> Result<()> {
         true => PREDEFINED.into_iter().for_each(|constant| drop(Comm::table().release(constant.into()))),
         false => objects::drop_all(),
     });
+    crate::heap::trim();
     FINALIZED.store(true, Release);
     outcome
 }

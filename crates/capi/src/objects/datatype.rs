@@ -11,6 +11,10 @@ use crate::{Constant, Handle, Meaning, Object, lock};
 /// The one handle of each Fortran kind that has been asked for. These count as predefined, and are never freed.
 static FORTRAN_KINDS: Mutex<Vec<(Combiner, Handle)>> = Mutex::new(Vec::new());
 
+pub(super) fn forget_fortran_kinds() {
+    std::mem::take(&mut *lock(&FORTRAN_KINDS)).into_iter().for_each(|(_, kind)| drop(Datatype::table().release(kind)));
+}
+
 pub(crate) fn is_fortran_kind(datatype: &Datatype) -> bool {
     matches!(datatype.combiner(), Combiner::F90Real { .. } | Combiner::F90Complex { .. } | Combiner::F90Integer { .. })
 }

@@ -62,6 +62,12 @@ pub fn of_null_file() -> &'static Decorations {
     &NULL_FILE
 }
 
+/// Those of datatypes and of `MPI_FILE_NULL`. No callback runs.
+pub(super) fn forget_all() {
+    let _dropped_without_the_lock = std::mem::take(&mut *lock(&OF_DATATYPES));
+    lock(&of_null_file().error_handler).take();
+}
+
 fn of_datatype(handle: Handle) -> Arc<Decorations> {
     let name = || Mutex::new(handle.constant().map_or("", Constant::name).to_owned());
     let fresh = || Arc::new(Decorations { name: name(), ..Decorations::default() });

@@ -11,7 +11,7 @@ use crate::{Constant, Handle, Meaning, Object, Reference, Value, lock};
 type CopyFunction = unsafe extern "C" fn(i64, i32, usize, usize, *mut usize, *mut i32) -> i32;
 type DeleteFunction = unsafe extern "C" fn(i64, i32, usize, usize) -> i32;
 
-struct Key {
+pub(super) struct Key {
     /// Which kind of object it is for.
     kind: Meaning,
     /// The application's reference.

@@ -93,7 +93,7 @@ impl Membership {
         if job.rank == 0 {
             self.put("job", &postcard::to_stdvec(&(job.id, job.secret)).map_err(io::Error::other)?)?;
         }
-        let name = format!("tern-{}", JobId::random()?);
+        let name = format!("tern-file-{}", JobId::random()?);
         let listener = (job.rank == first).then(|| UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?));
         let listener = listener.transpose()?;
         if listener.is_some() {

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 
-use super::Key;
 use super::handshake::{self, Expected, Hello, HelloBytes, Nonce, VerdictBytes};
+use super::{Key, silence};
 
 /// How long an address has to answer before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -23,6 +24,7 @@ pub struct Dial {
     refused: usize,
     attempts: Vec<Attempt>,
     pub next_attempt: Instant,
+    patience: Duration,
     deadline: Instant,
     last_failure: Option<io::Error>,
 }
@@ -34,8 +36,17 @@ struct Attempt {
     said: Option<(HelloBytes, Expected<{ size_of::<VerdictBytes>() }>)>,
 }
 
+impl Attempt {
+    /// Whether a kernel has taken the call, for a process that may be stopped. If so, only its silence ends the wait.
+    fn is_held_open(&self, patience: Duration) -> bool {
+        self.socket.peer_addr().is_ok()
+            && silence::keep_alive(&self.socket, patience).is_ok()
+            && sockopt::set_tcp_keepcnt(&self.socket, 3).is_ok()
+    }
+}
+
 pub enum Outcome {
-    Connected(TcpStream),
+    Connected(Arc<TcpStream>),
     /// Nobody listens any more.
     Gone,
     Unreachable(io::Error),
@@ -53,6 +64,7 @@ impl Dial {
             refused,
             attempts,
             next_attempt: now,
+            patience,
             deadline: now + patience,
             last_failure,
         }
@@ -65,11 +77,16 @@ impl Dial {
     }
 
     pub fn advance(&mut self, now: Instant) -> Option<Outcome> {
+        // Time for which this process was stopped is not the peer's fault.
+        self.deadline += now.saturating_duration_since(self.next_attempt);
+        if now >= self.deadline && self.attempts.iter().any(|attempt| attempt.is_held_open(self.patience)) {
+            self.deadline = now + self.patience;
+        }
         let mut index = 0;
         while index < self.attempts.len() {
             match self.converse(index) {
                 Ok(None) => index += 1,
-                Ok(Some(true)) => return Some(Outcome::Connected(self.attempts.swap_remove(index).socket)),
+                Ok(Some(true)) => return Some(Outcome::Connected(self.attempts.swap_remove(index).socket.into())),
                 // The peer is calling this process, and that call wins.
                 Ok(Some(false)) => {
                     self.attempts.clear();

@@ -113,12 +113,8 @@ impl Network {
     }
 
     fn loss(&mut self, peer: PeerId, cause: &io::Error) -> io::Error {
-        let (patience, connection) = (self.switchboard.patience.as_secs(), self.connection(peer));
-        let at = connection.address.map(|address| format!(" at {address}")).unwrap_or_default();
-        io::Error::other(format!(
-            "cannot reach {}{at}: {cause} (TERN_TCP_TIMEOUT_SECONDS is {patience})",
-            connection.process
-        ))
+        let (patience, connection) = (self.switchboard.patience, self.connection(peer));
+        super::silence::loss(connection.process, connection.address, cause, patience)
     }
 
     /// A peer that closes its end has finalized or died, and a death is the launcher's to report.
@@ -287,7 +283,7 @@ impl Network {
     }
 
     fn sockets(&self) -> impl Iterator<Item = &std::net::TcpStream> {
-        self.connections.iter().flatten().filter_map(|connection| connection.stream.socket.as_ref())
+        self.connections.iter().flatten().filter_map(|connection| connection.stream.socket.as_deref())
     }
 
     /// Whether the peers' kernels have acknowledged everything. Before that, closing a socket could lose data.

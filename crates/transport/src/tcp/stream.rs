@@ -6,6 +6,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::TcpStream;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
@@ -29,7 +30,7 @@ const LONG_READ: usize = 128 << 10;
 #[derive(Default)]
 pub struct Stream {
     /// `None` until the connection has been made, and after it has ended.
-    pub socket: Option<TcpStream>,
+    pub socket: Option<Arc<TcpStream>>,
     pub has_ended: bool,
     output: Vec<u8>,
     written: usize,

@@ -13,6 +13,7 @@ use hmac::Mac;
 use if_addrs::Interface;
 use rustc_hash::FxHashSet;
 use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
@@ -22,6 +23,7 @@ use tern_system::sync::lock;
 use super::card::{self, Contact, Key};
 use super::dial::{Dial, Outcome};
 use super::handshake::{self, Expected, Hello, HelloBytes, Nonce};
+use super::silence::Lookout;
 use crate::{LANES, TcpOptions};
 
 /// Callers that have proved nothing yet. Beyond this many the oldest is hung up on; an honest one calls again.
@@ -72,6 +74,7 @@ struct State {
     strangers: VecDeque<Stranger>,
     dials: Vec<Dial>,
     connected: FxHashSet<(ProcessId, usize)>,
+    lookout: Lookout,
 }
 
 struct Stranger {
@@ -184,7 +187,7 @@ impl Switchboard {
                     let Some(hello) = heard.ok().flatten().and_then(|it| self.judge(state, &stranger, &it)) else {
                         continue;
                     };
-                    self.deliver(state, hello.from, hello.lane, Outcome::Connected(stranger.socket))?;
+                    self.deliver(state, hello.from, hello.lane, Outcome::Connected(stranger.socket.into()))?;
                     delivered = true;
                 }
             }
@@ -205,7 +208,9 @@ impl Switchboard {
                 }
             }
         }
-        set_timer(&self.alarm, state.dials.iter().map(|dial| dial.next_attempt.saturating_duration_since(now)).min());
+        state.lookout.look(now, self.patience)?;
+        let next = state.dials.iter().map(|dial| dial.next_attempt).chain(state.lookout.next_round).min();
+        set_timer(&self.alarm, next.map(|time| time.saturating_duration_since(now)));
         Ok(delivered)
     }
 
@@ -216,6 +221,8 @@ impl Switchboard {
                 match rustix::net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK) {
                     Ok(socket) => socket.into(),
                     Err(Errno::AGAIN) => break,
+                    // The kernel looks for a descriptor before it looks for a caller.
+                    Err(Errno::MFILE | Errno::NFILE) if !has_caller(listener) => break,
                     Err(Errno::MFILE | Errno::NFILE) if state.strangers.is_empty() => {
                         return Err(io::Error::other("no descriptor is left for a connection; see `ulimit -n`"));
                     }
@@ -254,13 +261,8 @@ impl Switchboard {
 
     fn deliver(&self, state: &mut State, process: ProcessId, lane: usize, outcome: Outcome) -> io::Result<()> {
         if let Outcome::Connected(socket) = &outcome {
-            // The kernel's probes find a dead link or host whether or not data is under way, and need no thread there.
-            let between_probes = (self.patience / 4).max(Duration::from_secs(1));
             socket.set_nodelay(true)?;
-            sockopt::set_socket_keepalive(socket, true)?;
-            sockopt::set_tcp_keepidle(socket, between_probes)?;
-            sockopt::set_tcp_keepintvl(socket, Duration::from_secs(1))?;
-            sockopt::set_tcp_user_timeout(socket, self.patience.as_millis() as u32)?;
+            state.lookout.add(process, socket, self.patience)?;
             tern_system::counters::TCP_CONNECTIONS.add(1);
             state.connected.insert((process, lane));
         }
@@ -277,6 +279,10 @@ impl Desk {
         self.has_mail.store(false, Relaxed);
         std::mem::take(&mut *mail)
     }
+}
+
+fn has_caller(listener: &TcpListener) -> bool {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
 }
 
 fn listen_at(address: SocketAddr) -> io::Result<TcpListener> {

@@ -198,7 +198,12 @@ impl Job {
         let code = match exit {
             Exit::Status(code) => code,
             Exit::Signal(signal) => {
-                let message = format!("{who} was killed by {}", signals::describe(signal));
+                let hint = if signal == libc::SIGKILL {
+                    "; if nobody sent it, see the job's memory limit and dmesg"
+                } else {
+                    ""
+                };
+                let message = format!("{who} was killed by {}{hint}", signals::describe(signal));
                 return Verdict::Fatal(Failure::new(128 + signal as u8, message));
             }
         };

@@ -62,6 +62,7 @@ impl From<io::Error> for Failure {
         let limit = match error.raw_os_error() {
             Some(libc::EMFILE) => "; raise the hard limit on open files (ulimit -Hn)",
             Some(libc::EAGAIN) => "; raise the limit on processes (ulimit -u)",
+            Some(libc::ENOMEM) => "; raise the limit on memory (ulimit -v)",
             _ => "",
         };
         Self::new(1, format!("{error}{limit}"))
