@@ -13,8 +13,13 @@ use tern_pmi::snapshot::{self, Overview, Snapshot};
 use tern_pmi::{JobId, ProcessId};
 
 const USAGE: &str = "\
-usage: tern-ps        lists your jobs that have a rank or an mpiexec on this host, and shows a lone one
-       tern-ps JOB    shows what each rank of the job waits for; the start of its id is enough
+Usage: tern-ps [JOB]
+
+Lists your jobs that have a rank or an mpiexec on this host. For JOB, or for a lone job, it shows what each rank waits
+for. The start of a job's id is enough.
+
+  -h, --help    Print this
+  --version     Print the version
 ";
 /// A stopped process never answers. This is longer than `mpiexec` waits for its ranks.
 const PATIENCE: Duration = Duration::from_secs(4);
