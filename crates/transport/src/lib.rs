@@ -13,4 +13,6 @@ pub use frame::{Frame, KINDS, Label, PeerId, Skimmed};
 pub use host::{Attendance, Host, OtherJob, Roster, TcpOptions};
 pub use port::Port;
 pub use shm::{Geometry, LANES, Presence, Segment, SegmentName};
+#[cfg(fuzzing)]
+pub use tcp::parse_in_pieces;
 pub use tcp::{Card, Contact};

@@ -15,4 +15,6 @@ mod switchboard;
 pub use card::{Card, Contact, Key};
 pub use network::Network;
 pub use stream::LONGEST_FRAME;
+#[cfg(fuzzing)]
+pub use stream::parse_in_pieces;
 pub use switchboard::{Keys, Switchboard};

@@ -236,34 +236,43 @@ impl Stream {
     }
 }
 
+/// For tests: reads `bytes` as if they came in pieces of the lengths `cuts`, and counts the frames. It panics if one
+/// reaches beyond what has come.
+#[cfg(any(test, fuzzing))]
+pub fn parse_in_pieces(bytes: &[u8], mut cuts: impl Iterator<Item = usize>) -> (usize, io::Result<()>) {
+    let (mut stream, mut frames) = (Stream { input: bytes.into(), ..Stream::default() }, 0);
+    while stream.unread.end < bytes.len() {
+        stream.unread.end = bytes.len().min(stream.unread.end + cuts.next().unwrap_or(1));
+        while let Some(piece) = stream.peek().transpose() {
+            let Ok(piece) = piece else { return (frames, piece.map(drop)) };
+            assert!(piece.payload.wrapping_add(piece.length) <= stream.input[stream.unread.end..].as_ptr());
+            stream.release(piece.length);
+            frames += 1;
+        }
+    }
+    (frames, Ok(()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Whatever bytes come, in whatever pieces, frames stay within what has come and the buffer stays bounded.
     #[test]
     fn noise_gives_frames_or_an_error() {
         let (mut frames, mut errors) = (0, 0);
         for seed in 0..3000 {
-            let (mut random, mut stream) = (fastrand::Rng::with_seed(seed), Stream::default());
+            let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());
             for _ in 0..20 {
-                let mut bytes =
-                    header(random.u8(..KINDS), Label::default(), random.usize(..40), random.u32(..2) * IS_RUN).to_vec();
+                bytes.extend(header(
+                    random.u8(..KINDS),
+                    Label::default(),
+                    random.usize(..40),
+                    random.u32(..2) * IS_RUN,
+                ));
                 bytes.extend((0..random.usize(..40)).map(|_| if random.u8(..8) == 0 { random.u8(..) } else { 0 }));
-                stream.input.extend(bytes);
             }
-            'reading: while stream.unread.end < stream.input.len() {
-                stream.unread.end = stream.input.len().min(stream.unread.end + random.usize(1..50));
-                while let Some(piece) = stream.peek().transpose() {
-                    let Ok(piece) = piece else {
-                        errors += 1;
-                        break 'reading;
-                    };
-                    assert!(piece.payload.wrapping_add(piece.length) <= stream.input[stream.unread.end..].as_ptr());
-                    stream.release(piece.length);
-                    frames += 1;
-                }
-            }
+            let (count, outcome) = parse_in_pieces(&bytes, std::iter::repeat_with(|| random.usize(1..50)));
+            (frames, errors) = (frames + count, errors + usize::from(outcome.is_err()));
         }
         assert!(frames > 3000 && errors > 300, "{frames} frames and {errors} errors");
     }
