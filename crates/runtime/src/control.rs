@@ -51,8 +51,9 @@ impl Communicator {
     pub fn allgather_value<T: Plain>(&self, own: T) -> Result<Values<T>> {
         let mut all: Values<T> = smallvec![own; self.peers as usize];
         // SAFETY: both outlive the call.
-        let small =
-            unsafe { Small::new(Shape::Allgather, (&raw const own).cast(), all.as_mut_ptr().cast(), size_of::<T>()) };
+        let small = unsafe {
+            Small::new(Shape::Gather { root: None }, (&raw const own).cast(), all.as_mut_ptr().cast(), size_of::<T>())
+        };
         // SAFETY: as above.
         self.try_run(small).unwrap_or_else(|| self.run(&unsafe { allgather(&own, all.as_mut_ptr()) })).map(|()| all)
     }

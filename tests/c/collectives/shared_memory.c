@@ -6,7 +6,7 @@
 
 #include "check.h"
 
-enum { BARRIER, BCAST, ALLGATHER, ALLTOALL, ALLREDUCE, REDUCE, REDUCE_SCATTER, KINDS, OVERLAPPING = 4 };
+enum { BARRIER, BCAST, GATHER, SCATTER, ALLGATHER, ALLTOALL, ALLREDUCE, REDUCE, REDUCE_SCATTER, KINDS, OVERLAPPING = 4 };
 
 typedef struct {
     int kind, count, root, stride, in_place;
@@ -32,12 +32,12 @@ static Call prepare(void) {
     static const int COUNTS[] = {0, 1, 12, 13, 1024, 1025, 2049, 9000, 32768, 70001, 140000};
     Call call = {.kind = draw(KINDS), .root = draw(size), .stride = 1 + (draw(4) == 0), .salt = draw(1 << 30)};
     call.count = COUNTS[draw(draw(8) ? 7 : LENGTH(COUNTS))];
-    call.in_place = draw(3) == 0 && (call.kind != REDUCE || rank == call.root);
-    long sent = call.count * (call.kind == ALLTOALL || call.kind == REDUCE_SCATTER ? size : 1);
+    call.in_place = draw(3) == 0 && (rank == call.root || (call.kind != REDUCE && call.kind != GATHER && call.kind != SCATTER));
+    long sent = call.count * (call.kind == SCATTER || call.kind == ALLTOALL || call.kind == REDUCE_SCATTER ? size : 1);
     call.send = calloc(sent * call.stride + 1, sizeof(unsigned));
     call.receive = calloc((long)call.count * size * call.stride + 1, sizeof(unsigned));
-    unsigned *input = call.in_place || call.kind == BCAST ? call.receive : call.send;
-    if (call.in_place && call.kind == ALLGATHER) input += (long)rank * call.count * call.stride;
+    unsigned *input = (call.in_place && call.kind != SCATTER) || call.kind == BCAST ? call.receive : call.send;
+    if (call.in_place && (call.kind == GATHER || call.kind == ALLGATHER)) input += (long)rank * call.count * call.stride;
     for (long i = 0; i < sent; i++) input[i * call.stride] = value(&call, rank, i);
     MPI_Type_create_resized(MPI_UNSIGNED, 0, call.stride * sizeof(unsigned), &call.type);
     MPI_Type_commit(&call.type);
@@ -50,11 +50,17 @@ static void make(const Call *call, MPI_Request *request) {
     const void *send = call->in_place ? MPI_IN_PLACE : call->send;
     void *receive = call->receive;
     int count = call->count;
-    MPI_Datatype type = call->type;
+    /* Only a predefined datatype takes the shortcuts. */
+    MPI_Datatype type = call->stride == 1 && (call->salt >> rank) % 2 ? MPI_UNSIGNED : call->type;
     MPI_Comm comm = MPI_COMM_WORLD;
     switch (call->kind) {
     case BARRIER: EITHER(MPI_Barrier, MPI_Ibarrier, comm); break;
     case BCAST: EITHER(MPI_Bcast, MPI_Ibcast, receive, count, type, call->root, comm); break;
+    case GATHER: EITHER(MPI_Gather, MPI_Igather, send, count, type, receive, count, type, call->root, comm); break;
+    case SCATTER:
+        receive = call->in_place ? MPI_IN_PLACE : receive;
+        EITHER(MPI_Scatter, MPI_Iscatter, call->send, count, type, receive, count, type, call->root, comm);
+        break;
     case ALLGATHER: EITHER(MPI_Allgather, MPI_Iallgather, send, count, type, receive, count, type, comm); break;
     case ALLTOALL: EITHER(MPI_Alltoall, MPI_Ialltoall, send, count, type, receive, count, type, comm); break;
     case ALLREDUCE: EITHER(MPI_Allreduce, MPI_Iallreduce, send, receive, count, type, MPI_SUM, comm); break;
@@ -65,12 +71,13 @@ static void make(const Call *call, MPI_Request *request) {
 
 static void check(Call *call) {
     int kind = call->kind, count = call->count;
-    int blocks = kind == ALLGATHER || kind == ALLTOALL ? size : kind != BARRIER && (kind != REDUCE || rank == call->root);
+    int blocks = kind == GATHER || kind == ALLGATHER || kind == ALLTOALL ? size : kind != BARRIER;
+    if (kind == SCATTER ? call->in_place : (kind == GATHER || kind == REDUCE) && rank != call->root) blocks = 0;
     for (int block = 0; block < blocks; block++)
         for (long i = 0; i < count; i++) {
             unsigned *element = &call->receive[((long)block * count + i) * call->stride];
-            long index = kind == ALLTOALL || kind == REDUCE_SCATTER ? (long)rank * count + i : i;
-            EQUAL(*element, kind >= ALLREDUCE ? sum(call, index) : value(call, kind == BCAST ? call->root : block, index));
+            long index = kind == SCATTER || kind == ALLTOALL || kind == REDUCE_SCATTER ? (long)rank * count + i : i;
+            EQUAL(*element, kind >= ALLREDUCE ? sum(call, index) : value(call, kind == BCAST || kind == SCATTER ? call->root : block, index));
             if (call->stride == 2) EQUAL(element[1], 0);
         }
     MPI_Type_free(&call->type);

@@ -155,24 +155,28 @@ pub fn shortcut_barrier(comm: Value, request: Option<Reference>) -> Shortcut {
     )
 }
 
+/// For a rank that only sends, or only receives.
+#[inline(always)]
+fn one_block(shape: Shape, data: Data) -> Option<Small> {
+    let (start, length) = (address(data.base)?, plain_length(data.count, data.datatype)?);
+    // SAFETY: the application promises the memory.
+    Some(unsafe { Small::new(shape, start, start, length) })
+}
+
 #[inline(always)]
 pub fn shortcut_bcast(buffer: Data, root: Value, comm: Value, request: Option<Reference>) -> Shortcut {
     small(
         comm,
         request,
         #[inline(always)]
-        |comm| {
-            let (start, length) = (address(buffer.base)?, plain_length(buffer.count, buffer.datatype)?);
-            // SAFETY: the application promises the memory.
-            Some(unsafe { Small::new(Shape::Bcast { root: root_in(comm, root)? }, start, start, length) })
-        },
+        |comm| one_block(Shape::Bcast { root: root_in(comm, root)? }, buffer),
     )
 }
 
 #[inline(always)]
 fn exchange(shape: Shape, sendbuf: Data, recvbuf: Data, comm: &Communicator) -> Option<Small> {
     let (output, length) = (address(recvbuf.base)?, plain_length(recvbuf.count, recvbuf.datatype)?);
-    let sent = if sendbuf.is_in_place() && matches!(shape, Shape::Allgather) {
+    let sent = if sendbuf.is_in_place() && matches!(shape, Shape::Gather { .. }) {
         length
     } else {
         plain_length(sendbuf.count, sendbuf.datatype)?
@@ -189,7 +193,52 @@ pub fn shortcut_allgather(sendbuf: Data, recvbuf: Data, comm: Value, request: Op
         comm,
         request,
         #[inline(always)]
-        |comm| exchange(Shape::Allgather, sendbuf, recvbuf, comm),
+        |comm| exchange(Shape::Gather { root: None }, sendbuf, recvbuf, comm),
+    )
+}
+
+#[inline(always)]
+pub fn shortcut_gather(sendbuf: Data, recvbuf: Data, root: Value, comm: Value, request: Option<Reference>) -> Shortcut {
+    small(
+        comm,
+        request,
+        #[inline(always)]
+        |comm| match root_in(comm, root)? {
+            root if root == comm.rank() as usize => {
+                exchange(Shape::Gather { root: Some(root) }, sendbuf, recvbuf, comm)
+            }
+            root => one_block(Shape::Gather { root: Some(root) }, sendbuf),
+        },
+    )
+}
+
+#[inline(always)]
+pub fn shortcut_scatter(
+    sendbuf: Data,
+    recvbuf: Data,
+    root: Value,
+    comm: Value,
+    request: Option<Reference>,
+) -> Shortcut {
+    small(
+        comm,
+        request,
+        #[inline(always)]
+        |comm| {
+            let root = root_in(comm, root)?;
+            if root != comm.rank() as usize {
+                return one_block(Shape::Scatter { root }, recvbuf);
+            }
+            let (input, length) = (address(sendbuf.base)?, plain_length(sendbuf.count, sendbuf.datatype)?);
+            let fits = |&output: &*mut u8| {
+                output != input.wrapping_add(root * length)
+                    && plain_length(recvbuf.count, recvbuf.datatype) == Some(length)
+            };
+            let output =
+                if recvbuf.is_in_place() { std::ptr::null_mut() } else { address(recvbuf.base).filter(fits)? };
+            // SAFETY: the application promises the memory.
+            Some(unsafe { Small::new(Shape::Scatter { root }, input, output, length) })
+        },
     )
 }
 
@@ -261,6 +310,15 @@ pub fn shortcut_reduce(
             reduction(sendbuf, (root == comm.rank() as usize).then_some(recvbuf.base), op, Some(root))
         },
     )
+}
+
+#[inline(always)]
+pub fn shortcut_reduce_local(inbuf: Data, inoutbuf: Data, op: Value) -> Shortcut {
+    let datatype = inbuf.datatype.peek::<Datatype>().filter(|datatype| datatype.plain_size().is_some())?;
+    let (input, inout) = (address(inbuf.base)?, address(inoutbuf.base)?);
+    let (kernel, count) = (kernel(commutative(op)?, datatype.as_named()?)?, natural(inbuf.count)?);
+    // SAFETY: the application promises the memory.
+    (input != inout).then(|| unsafe { kernel(input, inout, inout, count as usize) }).map(Ok)
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use tern_error::{Error, Result, error};
 use tern_messaging::Channel;
 use tern_system::Shuttles;
 
-use super::board::{Board, RING};
+use super::board::{Board, Post, RING};
 use crate::intra::Operands;
 use crate::packed::{Shares, Span};
 use crate::{Blocks, Collective};
@@ -33,6 +33,11 @@ impl Collective {
             Self::Allgather { receive, .. } => receive.regular_size().is_some(),
             Self::Alltoall { receive, .. } => {
                 receive.regular_size().is_some_and(|block| ranks == 2 || block * ranks <= LONGEST_ALLTOALL)
+            }
+            Self::Gather { send: own, receive: blocks, varying: false, .. }
+            | Self::Scatter { send: blocks, receive: own, varying: false, .. } => {
+                let block = own.as_ref().map_or_else(|| blocks.size(0), Typed::size);
+                block <= LONGEST_SINGLE_PIECE && matches!(self, Self::Gather { .. }) || block * ranks <= RING
             }
             Self::Reduce { reduction, .. } | Self::Allreduce { reduction, .. } => is_small(reduction, 1),
             Self::ReduceScatter { reduction, counts, .. } => counts.is_none() && is_small(reduction, ranks),
@@ -90,7 +95,11 @@ impl<'a> Session<'a> {
             }
             Collective::Barrier => self.stream(Flow::AllToAll, 0, 1, 1, |_, _, _| {}, |_, _, _| Ok(())).await,
             Collective::Bcast { data, root } => self.bcast(&data.buffer(), root.rank()?).await,
-            Collective::Allgather { send, receive } => self.allgather(send.as_ref(), receive).await,
+            Collective::Gather { send, receive, root, .. } => {
+                self.gather(Flow::To(root.rank()?), send.as_ref(), receive).await;
+            }
+            Collective::Scatter { send, receive, root, .. } => self.scatter(send, receive.as_ref(), root.rank()?).await,
+            Collective::Allgather { send, receive } => self.gather(Flow::AllToAll, send.as_ref(), receive).await,
             Collective::Alltoall { send, receive } => self.alltoall(send.as_ref(), receive).await,
             Collective::Allreduce { send, receive, reduction } => {
                 self.reduce(Flow::AllToAll, Operands::new(send.as_ref(), receive, true)?, reduction).await;
@@ -132,6 +141,17 @@ impl<'a> Session<'a> {
         self.until(|board| board.has_room(length)).await;
         self.board.post(length, total, |_, post| fill(post));
         self.channel.note_progress();
+    }
+
+    /// For a step in which only `poster` posts.
+    #[inline(always)]
+    async fn hear(&mut self, poster: usize) -> Post {
+        self.board.skip_post();
+        self.until(|board| board.has_post(poster)).await;
+        if self.board.size == 2 {
+            self.note_all_posted();
+        }
+        self.board.read(poster)
     }
 
     /// Waits for the others' posts. Returns false, and ends all use of the board, if one disagrees on the length.
@@ -236,12 +256,7 @@ impl<'a> Session<'a> {
                 self.post(length, total, |post| unsafe { data.pack_shared(offset, post, length) }).await;
                 offset += length;
             } else {
-                self.board.skip_post();
-                self.until(|board| board.has_post(root)).await;
-                if self.board.size == 2 {
-                    self.note_all_posted();
-                }
-                let post = self.board.read(root);
+                let post = self.hear(root).await;
                 total = post.total;
                 let end = total.min(offset + self.piece_length(total, 1, 1));
                 if offset < data.len() {
@@ -269,9 +284,9 @@ impl<'a> Session<'a> {
     }
 
     #[inline(always)]
-    async fn allgather(&mut self, send: Option<&Typed>, receive: &Blocks) {
-        let own = receive.block(self.board.rank);
-        let send = send.map(Typed::buffer);
+    async fn gather(&mut self, flow: Flow, send: Option<&Typed>, receive: &Blocks) {
+        let (send, reads) = (send.map(Typed::buffer), flow.roles(self.board.rank).1);
+        let own = send.clone().filter(|_| !reads).unwrap_or_else(|| receive.block(self.board.rank));
         if let Some(send) = send.as_ref().filter(|send| send.len() != own.len()) {
             return Box::pin(self.dissent(send.len(), own.len())).await;
         }
@@ -285,7 +300,32 @@ impl<'a> Session<'a> {
             others(board).for_each(|rank| unsafe { board.read(rank).unpack(0, &receive.block(rank), offset, length) });
             Ok(())
         };
-        self.stream(Flow::AllToAll, own.len(), 1, 1, fill, take).await;
+        self.stream(flow, own.len(), 1, 1, fill, take).await;
+    }
+
+    #[inline(always)]
+    async fn scatter(&mut self, send: &Blocks, receive: Option<&Typed>, root: usize) {
+        let (me, size, into) = (self.board.rank, self.board.size, receive.map(Typed::buffer));
+        let total = into.as_ref().filter(|_| me != root).map_or_else(|| send.size(0), Buffer::len);
+        if let Some(into) = into.as_ref().filter(|into| into.len() != total) {
+            return Box::pin(self.dissent(total, into.len())).await;
+        }
+        let piece = self.piece_length(total, size - 1, 1);
+        for (offset, length) in (0..total).step_by(piece).map(|offset| (offset, piece.min(total - offset))) {
+            if me == root {
+                self.post(length * (size - 1), total, |post| pack_parts(send, (me, size), post, offset, length)).await;
+                into.iter().for_each(|into| copy_piece(&send.block(me), into, offset, length));
+            } else {
+                let post = self.hear(root).await;
+                if post.total != total {
+                    self.board.is_out_of_step = true;
+                    return self.fail(disagreement(root, post.total, total));
+                }
+                // SAFETY: the post has a part for each other rank, and the piece lies within the block.
+                into.iter().for_each(|into| unsafe { post.unpack(part_for(me, root) * length, into, offset, length) });
+            }
+            self.finish_step();
+        }
     }
 
     #[inline(always)]
@@ -294,18 +334,13 @@ impl<'a> Session<'a> {
         if let Some(send) = send.filter(|send| send.size(0) != total) {
             return Box::pin(self.dissent(send.size(0), total)).await;
         }
-        let fill = |post: *mut u8, offset, length| {
-            for (part, rank) in (0..size).filter(|&rank| rank != me).enumerate() {
-                // SAFETY: the post has a part for each other rank, and the piece lies within every block.
-                unsafe { send.unwrap_or(receive).block(rank).pack_shared(offset, post.add(part * length), length) };
-            }
-        };
+        let fill = |post, offset, length| pack_parts(send.unwrap_or(receive), (me, size), post, offset, length);
         let take = |board: &mut Board, offset, length| {
             if let Some(send) = send {
                 copy_piece(&send.block(me), &receive.block(me), offset, length);
             }
             for rank in others(board) {
-                // SAFETY: as above.
+                // SAFETY: each post has a part for each other rank, and the piece lies within every block.
                 unsafe { board.read(rank).unpack(part_for(me, rank) * length, &receive.block(rank), offset, length) };
             }
             Ok(())
@@ -409,6 +444,15 @@ pub(super) fn others(board: &Board) -> impl ExactSizeIterator<Item = usize> + us
 #[inline(always)]
 pub(super) fn part_for(reader: usize, poster: usize) -> usize {
     reader - usize::from(reader > poster)
+}
+
+/// Posts the same piece of each other rank's block.
+#[inline(always)]
+fn pack_parts(blocks: &Blocks, (me, size): (usize, usize), post: *mut u8, offset: usize, length: usize) {
+    for (part, rank) in (0..size).filter(|&rank| rank != me).enumerate() {
+        // SAFETY: callers have asked for a post with room for the parts, and the piece lies within every block.
+        unsafe { blocks.block(rank).pack_shared(offset, post.add(part * length), length) };
+    }
 }
 
 #[inline(always)]

@@ -31,7 +31,14 @@ pub enum Shape {
     Bcast {
         root: usize,
     },
-    Allgather,
+    /// To one rank, or to all.
+    Gather {
+        root: Option<usize>,
+    },
+    /// A root that is in place has no output.
+    Scatter {
+        root: usize,
+    },
     /// Not in place.
     Alltoall,
     /// To one rank, or to all.
@@ -63,8 +70,8 @@ impl Small {
     fn posts(self, rank: usize) -> bool {
         match self.shape {
             _ if self.is_empty() => false,
-            Shape::Bcast { root } => rank == root,
-            Shape::Reduce { root, .. } => root != Some(rank),
+            Shape::Bcast { root } | Shape::Scatter { root } => rank == root,
+            Shape::Gather { root } | Shape::Reduce { root, .. } => root != Some(rank),
             _ => true,
         }
     }
@@ -73,7 +80,8 @@ impl Small {
     #[inline(always)]
     pub(super) fn begin(self, board: &mut Board) -> Option<()> {
         let (me, size, length) = (board.rank, board.size, self.length);
-        let posted = if matches!(self.shape, Shape::Alltoall) { length * (size - 1) } else { length };
+        let posted =
+            if matches!(self.shape, Shape::Alltoall | Shape::Scatter { .. }) { length * (size - 1) } else { length };
         let is_sliced =
             matches!(self.shape, Shape::Reduce { .. }) && size > 2 && length * (size - 1) > MOST_READ_BY_ALL;
         let longest = if size == 2 { Shuttles::CAPACITY } else { LONGEST_SINGLE_PIECE };
@@ -94,7 +102,7 @@ impl Small {
             #[inline(always)]
             |_, post| unsafe {
                 match self.shape {
-                    Shape::Alltoall => {
+                    Shape::Alltoall | Shape::Scatter { .. } => {
                         copy(self.input, post, me * length);
                         copy(self.input.add((me + 1) * length), post.add(me * length), (size - me - 1) * length);
                     }
@@ -111,8 +119,8 @@ impl Small {
         let (me, size) = (board.rank, board.size);
         let ranks = match self.shape {
             _ if self.is_empty() => 0..0,
-            Shape::Bcast { root } => root..root + 1,
-            Shape::Reduce { root: Some(root), .. } if root != me => 0..0,
+            Shape::Bcast { root } | Shape::Scatter { root } => root..root + 1,
+            Shape::Gather { root: Some(root) } | Shape::Reduce { root: Some(root), .. } if root != me => 0..0,
             _ => 0..size,
         };
         ranks.filter(move |&rank| rank != me)
@@ -152,7 +160,8 @@ impl Small {
             unsafe {
                 match self.shape {
                     Shape::Bcast { .. } => copy(post.bytes, self.output, length),
-                    Shape::Allgather => copy(post.bytes, self.output.add(rank * length), length),
+                    Shape::Scatter { .. } => copy(post.bytes.add(part_for(me, rank) * length), self.output, length),
+                    Shape::Gather { .. } => copy(post.bytes, self.output.add(rank * length), length),
                     Shape::Alltoall => {
                         copy(post.bytes.add(part_for(me, rank) * length), self.output.add(rank * length), length)
                     }
@@ -165,7 +174,10 @@ impl Small {
         // SAFETY: both have this rank's block.
         unsafe {
             match self.shape {
-                Shape::Allgather if self.input != own => copy(self.input, own, length),
+                Shape::Gather { .. } if heard > 0 && self.input != own => copy(self.input, own, length),
+                Shape::Scatter { root } if root == me && !self.output.is_null() => {
+                    copy(self.input.add(me * length), self.output, length)
+                }
                 Shape::Alltoall => copy(self.input.add(me * length), own, length),
                 Shape::Reduce { kernel, count, .. } if heard > 0 => {
                     let combine = |left, right, out| {
