@@ -353,7 +353,16 @@ impl Channel {
     /// Makes a future of a started operation.
     #[inline]
     pub fn transfer(&self, started: Result<Option<Ticket>>) -> Transfer<'_> {
-        Transfer { lane: &self.lane, started: started.map_err(Some) }
+        Transfer { lane: &self.lane, started: started.map_err(|error| Some(self.unless_fatal(error))) }
+    }
+
+    /// A peer that this process lacks the means to reach cannot be told so either, and would wait for ever.
+    #[cold]
+    fn unless_fatal(&self, error: Error) -> Error {
+        if error.class() == Class::NoMem {
+            self.engine.host().give_up(&std::io::Error::other(error));
+        }
+        error
     }
 }
 
@@ -377,17 +386,6 @@ pub struct Transfer<'a> {
     started: Result<Option<Ticket>, Option<Error>>,
 }
 
-impl Transfer<'_> {
-    /// A peer that this process lacks the means to reach cannot be told so either, and would wait for ever.
-    #[cold]
-    fn unless_fatal(&self, error: Error) -> Error {
-        if error.class() == Class::NoMem {
-            self.lane.state.lock().commons.host.give_up(&std::io::Error::other(error));
-        }
-        error
-    }
-}
-
 impl Future for Transfer<'_> {
     /// For a receive, how many bytes arrived.
     type Output = Result<usize>;
@@ -395,7 +393,7 @@ impl Future for Transfer<'_> {
     fn poll(mut self: Pin<&mut Self>, _: &mut task::Context<'_>) -> Poll<Result<usize>> {
         let outcome = match &mut self.started {
             Ok(None) => Ok(0),
-            Err(error) => error.take().map_or(Ok(0), |error| Err(self.unless_fatal(error))),
+            Err(error) => error.take().map_or(Ok(0), Err),
             &mut Ok(Some(ticket)) => {
                 let Some(completion) = self.lane.state.lock().completion(ticket.slot(), false) else {
                     return Poll::Pending;

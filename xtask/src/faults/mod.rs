@@ -9,6 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -110,8 +111,8 @@ pub fn run(build: &Build, prefix: Option<PathBuf>, filter: &str) -> Result<()> {
     deadlocks::add(&mut cases);
     resources::add(&mut cases);
     in_parallel(CASES_AT_ONCE, cases.0.into_iter().filter(|(name, _)| name.contains(filter)), |(name, body)| {
-        let outcome = rig.within(&name).and_then(|rig| body(&rig));
-        tally.lock().expect("no thread panics").count(&name, outcome);
+        let (start, outcome) = (Instant::now(), rig.within(&name).and_then(|rig| body(&rig)));
+        tally.lock().expect("no thread panics").count(&format!("{name} ({:.1?})", start.elapsed()), outcome);
     });
     tally.into_inner()?.finish()
 }
