@@ -34,7 +34,12 @@ pub fn add(cases: &mut Cases) {
         });
     }
     cases.add_for_each_transport("limit/descriptors", |rig| {
-        sweep(rig, (0..32).map(|room| format!("mpiexec -n 3 limits descriptors {room}")), "ulimit -n")
+        // A call for which there is no descriptor is tried again until the time is out.
+        sweep(
+            rig,
+            (0..32).map(|room| format!("TERN_TCP_TIMEOUT_SECONDS=1 mpiexec -n 3 limits descriptors {room}")),
+            "ulimit -n",
+        )
     });
     cases.add_for_each_transport("limit/addresses", |rig| {
         let rooms = (1..24).map(|step| step * step * 256).chain([1 << 20]);

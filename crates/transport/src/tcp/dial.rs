@@ -91,6 +91,7 @@ impl Dial {
                 Ok(Some(false)) => {
                     self.attempts.clear();
                     (self.tried, self.refused, self.next_attempt) = (0, 0, now + HEAD_START);
+                    self.deadline = now + self.patience;
                 }
                 Err(cause) => {
                     self.attempts.remove(index);
