@@ -121,7 +121,8 @@ pub unsafe extern "C" fn detour(
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = raw;
         // SAFETY: these are the application's arguments.
         code = unsafe { in_full(a, b, c, d, e, f, g, h, i, j, k, l, m, n) };
-        if code == 0 { arguments.after(before) } else { Ending::Failed }
+        arguments.note_if_freed(before);
+        if code == 0 { arguments.note_outputs() } else { Ending::Failed }
     });
     code
 }
@@ -175,13 +176,16 @@ impl Arguments {
         Some((Handle::from_bits(freeable.raw())?, communicator(freeable)))
     }
 
-    fn after(&self, freeable: Freeable) -> Ending {
+    fn note_if_freed(&self, freeable: Freeable) {
         if let Some((handle, comm)) = freeable
             && self.handles(Direction::InOut).all(|value| value.raw() != handle.bits())
         {
             observer::freed_handle(handle.0);
             comm.inspect(|comm| observer::freed_communicator(comm));
         }
+    }
+
+    fn note_outputs(&self) -> Ending {
         let (mut ending, Procedure { name, function, .. }) = (Ending::Done, &self.row.procedure);
         for value in self.handles(Direction::Out) {
             match (value.meaning(), Handle::from_bits(value.raw())) {
@@ -189,8 +193,8 @@ impl Arguments {
                     let made = if name.ends_with("_init") { Ending::Prepared } else { Ending::Started };
                     ending = request::peek(value).map_or(ending, made);
                 }
-                // The launcher sees to a session that is left open.
-                (Meaning::Session, _) | (_, None) => {}
+                // These may be freed after `MPI_Finalize`. The launcher sees to a session that is left open.
+                (Meaning::Info | Meaning::Errhandler | Meaning::Session, _) | (_, None) => {}
                 _ if MAKE_NOTHING.iter().any(|start| function.starts_with(start)) => {}
                 (meaning, Some(handle)) => {
                     observer::made_handle(handle.0, meaning.c_type());

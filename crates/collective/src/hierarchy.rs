@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tern_datatype::{Datatype, Named, Reduction, Typed};
-use tern_error::Result;
+use tern_datatype::{Buffer, Datatype, Named, Reduction, Typed};
+use tern_error::{Error, Result, error};
 use tern_messaging::Channel;
 
 use crate::direct::Holder;
@@ -116,6 +116,11 @@ fn bytes(span: Span<'_>) -> Typed {
     unsafe { Typed::new(span.start(), span.len(), Datatype::named(Named::Byte)) }
 }
 
+#[cold]
+fn failed_on_the_way() -> Error {
+    error!(Other, "the ranks disagree on a length, or the rank that leads this one's host has failed")
+}
+
 fn reduce(send: Option<Typed>, receive: Typed, reduction: &Reduction, root: usize) -> Collective {
     Collective::Reduce { send, receive, reduction: reduction.clone(), root: Root::Rank(root) }
 }
@@ -132,14 +137,23 @@ impl Levels<'_> {
 
     async fn among_leaders(&mut self, call: Collective) {
         if let Some(leaders) = &self.leaders {
-            let result = Box::pin(call.run(leaders)).await;
+            let result = Box::pin(call.run_after(leaders, None, self.outcome.clone())).await;
             self.note(result);
         }
     }
 
-    /// From the leader to its node.
+    /// From the leader to its node, and then whether that is a result.
     async fn spread(&mut self, data: Typed) {
+        let is_empty = data.size() == 0;
         self.on_node(Collective::Bcast { data, root: Root::Rank(0) }).await;
+        if is_empty {
+            return;
+        }
+        let mut has_failed = u8::from(self.outcome.is_err());
+        // SAFETY: the byte outlives the call.
+        let data = unsafe { Typed::new(&raw mut has_failed, 1, Datatype::named(Named::Byte)) };
+        self.on_node(Collective::Bcast { data, root: Root::Rank(0) }).await;
+        self.note(if has_failed == 0 { Ok(()) } else { Err(failed_on_the_way()) });
     }
 
     fn place_of(&self, rank: usize) -> (usize, usize) {
@@ -172,8 +186,11 @@ impl Levels<'_> {
                 output.buffer().copy_from(&partial.buffer());
                 return Ok(());
             }
-            0 => self.node.send(place, partial.buffer()),
-            own if own == place => self.node.receive(0, output.buffer()),
+            0 => self.node.send(place, if self.outcome.is_ok() { partial.buffer() } else { Buffer::empty() }),
+            own if own == place => {
+                let length = self.node.receive(0, output.buffer()).await?;
+                return if length == output.size() { Ok(()) } else { Err(failed_on_the_way()) };
+            }
             _ => return Ok(()),
         };
         transfer.await.map(drop)

@@ -14,8 +14,14 @@ impl Collective {
     }
 
     /// As [`Self::run`]. If every rank forces the same regime, its algorithms serve whatever the size.
-    pub async fn run_in<T: Team>(&self, team: &T, forced: Option<Regime>) -> Result<()> {
+    pub fn run_in<T: Team>(&self, team: &T, forced: Option<Regime>) -> impl Future<Output = Result<()>> {
+        self.run_after(team, forced, Ok(()))
+    }
+
+    /// As one stage of a larger call. If the `earlier` ones have failed, so does whoever depends on this rank's data.
+    pub(crate) async fn run_after<T: Team>(&self, team: &T, forced: Option<Regime>, earlier: Result<()>) -> Result<()> {
         let mut member = Member::new(team, forced);
+        member.note(earlier);
         member.lenient = self.allows_short_blocks();
         match self {
             _ if self.is_empty(member.rank) => {}

@@ -38,14 +38,10 @@ fn address(comm: &Communicator) -> usize {
     std::ptr::from_ref(comm).addr()
 }
 
-fn way(made: &Communicator, parent: Option<ScopeId>, mark: &[u8]) -> u64 {
-    hash((membership(made), parent, mark))
-}
-
 impl Scopes {
-    /// Those that no call has made are the predefined ones, and the first between the job and its parents.
+    /// Those that have not been added are the predefined ones.
     fn entry(&mut self, comm: &Communicator) -> &mut (ScopeId, u64) {
-        let name = || ScopeId(hash((way(comm, None, &[]), u64::from(comm.is_inter()))));
+        let name = || ScopeId(membership(comm));
         self.known.entry(address(comm)).or_insert_with(|| (name(), 0))
     }
 
@@ -62,7 +58,7 @@ impl Scopes {
     pub fn add(&mut self, made: &Communicator, parent: Option<&Communicator>, mark: &[u8]) {
         // The two sides of a new intercommunicator have different parents.
         let parent = parent.filter(|parent| parent.is_inter() || !made.is_inter()).map(|parent| self.entry(parent).0);
-        let way = way(made, parent, mark);
+        let way = hash((membership(made), parent, mark));
         let count = self.made.entry(way).or_default();
         *count += 1;
         self.known.insert(address(made), (ScopeId(hash((way, *count))), 0));

@@ -44,12 +44,15 @@ pub fn init_thread(required: ThreadLevel) -> Result<ThreadLevel> {
     let (world, parent) = World::start(required)?;
     communicator::predefine(Constant::MPI_COMM_WORLD, world.world.clone());
     communicator::predefine(Constant::MPI_COMM_SELF, world.own.clone());
+    tern_observer::start()?;
     if let Some(parent) = &parent {
+        if tern_observer::is_on() {
+            tern_observer::made_communicator(parent, None, &[]);
+        }
         *lock(&parent.decorations.name) = "MPI_COMM_PARENT".to_owned();
     }
     let parent = communicator::register(parent, None, Info::new())?;
     *slot = Some(world);
-    tern_observer::start()?;
     Ok(START.get_or_init(|| Start { level: required, main_thread: gettid(), parent }).level)
 }
 
