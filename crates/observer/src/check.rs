@@ -29,8 +29,9 @@ pub struct Checker {
     handles: FxHashMap<u32, (&'static str, Place, u32)>,
     /// The memory of the receives in flight, by its start. No two overlap.
     claimed: BTreeMap<usize, (usize, Place)>,
-    /// Sends and receives are counted apart, even from one call to itself.
-    tallies: FxHashMap<(Flow, Option<Signature>, Place, i64), i64>,
+    /// Sends and receives are counted apart, even from one call to itself. Each has its balance and its order.
+    tallies: FxHashMap<(Flow, Option<Signature>, Place, i64), (i64, u64)>,
+    messages: u64,
 }
 
 /// What is kept of an operation's buffers while it is in flight.
@@ -149,7 +150,8 @@ impl Checker {
                 let (from, to) =
                     if step > 0 { (me, scope.peers.process(peer)) } else { (scope.peers.process(peer), me) };
                 let flow = Flow { scope: scope.id, from, to, subject };
-                *self.tallies.entry((flow, signature, place, step)).or_default() += step;
+                self.messages += 1;
+                self.tallies.entry((flow, signature, place, step)).or_insert((0, self.messages)).0 += step;
             }
         };
         for (parts, step) in [(&operation.outgoing, 1), (&operation.incoming, -1)] {
@@ -171,8 +173,8 @@ impl Checker {
     }
 
     fn send_tallies(&mut self, reporter: &mut Reporter) {
-        let tally = |((flow, signature, place, _), balance)| {
-            (flow, Tally { balance, signature, origin: reporter.origin(place) })
+        let tally = |((flow, signature, place, _), (balance, order))| {
+            (flow, Tally { balance, order, signature, origin: reporter.origin(place) })
         };
         let mut tallies = self.tallies.drain().map(tally).peekable();
         while tallies.peek().is_some() {

@@ -36,5 +36,5 @@ pub fn signature(datatype: &Datatype, bytes: usize) -> Option<Signature> {
         1..=STRETCHES_SHOWN => shown.join(" + "),
         _ => shown.join(" + ") + " + ...",
     };
-    (!is_packed).then(|| Signature { hash: hasher.finish(), text })
+    (!is_packed).then(|| Signature { hash: hasher.finish(), bytes, text })
 }

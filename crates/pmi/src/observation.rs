@@ -43,6 +43,7 @@ pub struct ScopeId(pub u64);
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Signature {
     pub hash: u64,
+    pub bytes: usize,
     /// Its start, in words.
     pub text: String,
 }
@@ -82,6 +83,8 @@ pub enum Subject {
 pub struct Tally {
     /// Sends count up, and receives down.
     pub balance: i64,
+    /// Greater for the messages of a rank that began later.
+    pub order: u64,
     /// `None` matches any, as `MPI_PACKED` does.
     pub signature: Option<Signature>,
     pub origin: Origin,

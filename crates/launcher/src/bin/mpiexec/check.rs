@@ -84,7 +84,7 @@ impl Check {
             Some(alike) => {
                 alike.balance += tally.balance;
                 if (alike.balance > 0) == (tally.balance > 0) {
-                    alike.origin = tally.origin;
+                    (alike.origin, alike.order) = (tally.origin, tally.order);
                 }
             }
             None => tallies.push(tally),
@@ -147,7 +147,7 @@ fn difference(one: &CollectiveCall, other: &CollectiveCall) -> Option<[String; 2
     differing.next().or_else(|| hashes_differ.then(|| ["has one type signature".into(), "has another".into()]))
 }
 
-/// The first send and the first receive that are left when those that match any signature have been used up.
+/// The first send that is left when those that match any signature have been used up, and its likeliest receive.
 fn unmatched(mut tallies: Vec<Tally>) -> [Option<Tally>; 2] {
     tallies.sort_by_key(|tally| tally.signature.is_none());
     for wild in (0..tallies.len()).filter(|&index| tallies[index].signature.is_none()).collect::<Vec<_>>() {
@@ -160,7 +160,10 @@ fn unmatched(mut tallies: Vec<Tally>) -> [Option<Tally>; 2] {
     }
     let (sent, received): (Vec<_>, Vec<_>) =
         tallies.into_iter().filter(|it| it.balance != 0).partition(|it| it.balance > 0);
-    [sent, received].map(|side| side.into_iter().next())
+    let bytes = |tally: &Tally| tally.signature.as_ref().map(|signature| signature.bytes);
+    let send = sent.into_iter().min_by_key(|it| it.order);
+    let receive = received.into_iter().min_by_key(|it| (bytes(it) != send.as_ref().and_then(bytes), it.order));
+    [send, receive]
 }
 
 fn mismatch(
