@@ -1,4 +1,4 @@
-/* Checks a job on as many hosts as the first argument says. The second may be "abort", "spawn" or "stream". */
+/* Checks a job on as many hosts as the first argument says. The second may be "abort", "deadlock", "spawn" or "stream". */
 #include "../c/check.h"
 
 static void spawn_and_connect(char **argv) {
@@ -49,6 +49,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "spawn")) spawn_and_connect(argv);
     if (!strcmp(mode, "stream")) stream();
     if (!strcmp(mode, "abort") && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, 42);
+    if (!strcmp(mode, "deadlock")) MPI_Ssend(NULL, 0, MPI_INT, (rank + 1) % size, 0, MPI_COMM_WORLD);
     if (parent == MPI_COMM_NULL) {
         MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
         MPI_Comm_rank(host, &local_rank);

@@ -44,6 +44,9 @@ pub fn run(outside: &mut Outside) {
     let many = format!("mpiexec -ppn 12 -host {}", (1..=16).map(|n| format!("n{n}")).collect::<Vec<_>>().join(","));
     test("many", "16 ipv4", &many, &|bench| reduce(bench, 192, 16, ""));
     test("spawn", "3 ipv4", "mpiexec -host n1:2,n2:2,n3 -n 4", &|bench| reduce(bench, 4, 2, "spawn"));
+    test("deadlock", "2 ipv4", "mpiexec -host n1:2,n2:2", &|bench| {
+        job(bench, 4, &["2", "deadlock"])?.ends(false)?.has(1, "ranks 0-3: MPI_Ssend")
+    });
     test("refusal/none", "2 slurm", "srun --mpi=none -N2", &|bench| {
         let output = job(bench, 2, &["2"])?.ends(false)?;
         output.has(2, "--mpi=pmi2,")
