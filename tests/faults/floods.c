@@ -24,6 +24,28 @@ static void flood(int bytes, int count, int polls, int is_collective) {
     }
 }
 
+/* Rank 1 is stopped for a while, so that not even its service thread takes anything. */
+static void flood_window(int count) {
+    char command[64];
+    int one = 1, sum = 0, pid = getpid();
+    MPI_Win window;
+    MPI_Win_create(&sum, sizeof sum, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Bcast(&pid, 1, MPI_INT, 1, WORLD);
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
+        for (int number = 0; number < count; number++) {
+            MPI_Accumulate(&one, 1, MPI_INT, 1, 0, 1, MPI_INT, MPI_SUM, window);
+            if (number > 0) continue;
+            MPI_Win_flush(1, window);
+            sprintf(command, "kill -STOP %d; (sleep 2; kill -CONT %d) &", pid, pid);
+            CHECK(!system(command));
+        }
+        MPI_Win_unlock(1, window);
+    }
+    MPI_Win_free(&window);
+    EQUAL(sum, rank * count);
+}
+
 /* Rank 0 goes into MPI_Finalize with buffered and freed sends that rank 1 has not begun to receive. */
 static void leave_early(void) {
     static unsigned kept[LAST_WORDS][MIB / 4];
@@ -47,6 +69,7 @@ int main(int argc, char **argv) {
         WAY("long") flood(MIB / 8, 1000, polls, 0);
         WAY("collective") flood(4096, 20000, polls, 1);
     }
+    WAY("window") flood_window(500000);
     CHECK(status_of("VmHWM") - before < MOST_GROWTH_KIB);
     WAY("last") leave_early();
     return MPI_Finalize();

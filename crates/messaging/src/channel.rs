@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::task::{self, Poll};
+use std::time::Instant;
 
 use tern_datatype::Buffer;
 use tern_error::{Class, Error, Result};
@@ -21,6 +22,9 @@ use crate::protocol::Mode;
 use crate::request::{Completion, Receipt, SlotId, Stage, Status, Ticket};
 use crate::task::{Task, Thread};
 use crate::vigil::Subject;
+
+/// About as much memory as the credit for eager messages.
+const MOST_QUEUED: usize = 16 << 10;
 
 /// The processes that a channel's ranks name.
 pub trait Members: Send + Sync {
@@ -296,6 +300,21 @@ impl Channel {
             state.add_debt(peer);
         }
         Ok(slot.and_then(|slot| self.ticket_unless_complete(&mut state, slot)))
+    }
+
+    /// Slows a flood of active messages, which have no credit, by waiting until the member has taken enough of them. That
+    /// needs nothing of its application. No task runs meanwhile, and no task may call this.
+    #[cold]
+    pub fn await_room(&self, to: u32) -> Result<()> {
+        let (peer, _) = self.route(&mut self.lane.state.lock(), to)?;
+        let is_below = |most| self.lane.state.lock().peer(peer).ordered.len() < most;
+        if !is_below(MOST_QUEUED) {
+            self.engine.poll_until(|| {
+                self.lane.state.lock().chase_debtors(Instant::now());
+                is_below(MOST_QUEUED / 2)
+            });
+        }
+        Ok(())
     }
 
     /// Polls `future` now, and then whenever the lane makes progress. Its outcome completes the ticket.

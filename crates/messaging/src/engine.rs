@@ -210,7 +210,7 @@ impl Engine {
     }
 
     /// For a condition that rings no bell, and does not need the service thread.
-    fn poll_until(&self, holds: impl Fn() -> bool) {
+    pub(crate) fn poll_until(&self, holds: impl Fn() -> bool) {
         let mut pause = Duration::from_micros(20);
         while !holds() {
             if self.open_lanes().filter(|lane| lane.state.lock().drain()).count() == 0 {

@@ -44,6 +44,9 @@ impl Sender<'_> {
             self.sent.asked = self.sent.asked.wrapping_add(1);
         }
         let ticket = order.with_message(data, |message| self.channel.send_active(self.target, message, is_answered))?;
+        if ticket.is_some() {
+            self.channel.await_room(self.target)?;
+        }
         self.sent.is_unconfirmed = !is_answered;
         self.sent.is_queued = !is_answered && (self.sent.is_queued || ticket.is_some());
         Ok(ticket)

@@ -28,7 +28,7 @@ pub fn add(cases: &mut Cases) {
             rig.succeeds_silently(&format!("mpiexec -n 2 guest {way}"))
         });
     }
-    for way in ["short", "long", "collective", "last"] {
+    for way in ["short", "long", "collective", "window", "last"] {
         cases.add_for_each_transport(&format!("flood/{way}"), move |rig| {
             rig.succeeds_silently(&format!("mpiexec -n 2 floods {way}"))
         });
