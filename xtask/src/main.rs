@@ -21,7 +21,7 @@ use tern_procedures::Interface;
 use install::Build;
 
 const USAGE: &str = "\
-usage: cargo xtask install --prefix DIR [--debug] [--abi ABI]
+usage: cargo xtask install --prefix DIR [--debug] [--abi ABI] [--no-modules]
        cargo xtask example
        cargo xtask test [--debug] [--abi ABI] [FILTER]
        cargo xtask faults [--debug] [--abi ABI] [--prefix DIR] [FILTER]
@@ -35,6 +35,8 @@ usage: cargo xtask install --prefix DIR [--debug] [--abi ABI]
   --abi ABI  only one of mpich, standard and openmpi
   --short    a twentieth of the jobs
   FILTER     only the C tests or faults whose path contains this, and no Rust tests
+  --no-modules
+             leave Fortran's modules to be built when mpifort is first used
   SUITE      only the outside tests whose name starts with this: see docs/outside-suites.md";
 
 fn main() -> ExitCode {
@@ -54,8 +56,13 @@ fn run() -> Result<()> {
     match task.as_deref() {
         Some("install") => {
             let prefix: PathBuf = arguments.value_from_str("--prefix")?;
+            let has_modules = !arguments.contains("--no-modules");
             finish(arguments)?;
-            build.install(&prefix)
+            build.install(&prefix)?;
+            if has_modules {
+                install::build_modules(&prefix);
+            }
+            Ok(())
         }
         Some("test") => {
             let filter: Option<String> = arguments.opt_free_from_str()?;

@@ -90,6 +90,11 @@ impl Abi {
         handle.ordinal().map_or(handle.bits(), |ordinal| self.predefined(ordinal))
     }
 
+    /// The value of a handle for a callback in either language.
+    pub(crate) fn for_callback(&self, handle: Handle, is_fortran: bool) -> i64 {
+        handle.ordinal().filter(|_| is_fortran).map_or(self.raw(handle), |ordinal| self.values[ordinal])
+    }
+
     /// The only predefined handle that this value could be.
     ///
     /// # Safety

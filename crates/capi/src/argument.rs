@@ -138,6 +138,16 @@ impl<'call> Value<'call> {
         Ok(unsafe { std::mem::transmute_copy(&self.not_null()?.raw) })
     }
 
+    /// As [`Self::function`], and whether the function is Fortran's.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn function_of_any_language<Function: Copy>(self) -> Result<(Function, bool)> {
+        let address = Self { raw: self.raw & !tern_procedures::FORTRAN_CALLBACK, ..self };
+        // SAFETY: the caller's promise.
+        Ok((unsafe { address.function() }?, address.raw != self.raw))
+    }
+
     /// An argument list as an array of strings.
     pub fn strings(self) -> Array<'call> {
         assert_eq!(self.meaning(), Meaning::Strings);

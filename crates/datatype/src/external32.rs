@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use tern_error::{Result, ensure};
 
-use crate::wide::{Extended, Quad, tern_extended_to_quad, tern_quad_to_extended};
 use crate::{Datatype, Float, Kind, Named, Typed};
 
 const _: () = assert!(cfg!(target_endian = "little"));
@@ -43,9 +42,7 @@ pub fn pack(data: &Typed, out: &mut [u8]) -> Result<()> {
                 named.name()
             );
             external.copy_from_slice(kept);
-            if let Some(bytes) = as_long_double(named, external) {
-                *bytes = tern_extended_to_quad(Extended(*bytes)).0;
-            }
+            convert_long_double(named, external, true)?;
             external.reverse();
         }
         Ok(())
@@ -63,9 +60,7 @@ pub fn unpack(from: &[u8], data: &Typed) -> Result<usize> {
             kept.copy_from_slice(external);
             kept.reverse();
             added.fill(extension(named, kept));
-            if let Some(bytes) = as_long_double(named, kept) {
-                *bytes = tern_quad_to_extended(Quad(*bytes)).0;
-            }
+            convert_long_double(named, kept, false)?;
         }
         // SAFETY: the pieces lie within the data.
         unsafe { buffer.unpack(offset, native.as_ptr(), native.len()) };
@@ -110,7 +105,16 @@ fn extension(named: Named, bytes: &[u8]) -> u8 {
     if named == Named::Long && bytes[bytes.len() - 1] >= 0x80 { 0xff } else { 0 }
 }
 
-fn as_long_double(named: Named, bytes: &mut [u8]) -> Option<&mut [u8; 16]> {
+/// external32 holds a `long double` as binary128. Any other type is left alone.
+#[cfg_attr(not(feature = "wide"), allow(unused_variables))]
+fn convert_long_double(named: Named, bytes: &mut [u8], to_external: bool) -> Result<()> {
     let extended = matches!(named.kind(), Kind::Real(Float::Extended) | Kind::Complex(Float::Extended));
-    bytes.try_into().ok().filter(|_| extended)
+    ensure!(cfg!(feature = "wide") || !extended, Conversion, "this build has no arithmetic on long double");
+    #[cfg(feature = "wide")]
+    if extended && let Ok(bytes) = <&mut [u8; 16]>::try_from(bytes) {
+        use crate::wide::{Extended, Quad, tern_extended_to_quad, tern_quad_to_extended};
+        *bytes =
+            if to_external { tern_extended_to_quad(Extended(*bytes)).0 } else { tern_quad_to_extended(Quad(*bytes)).0 };
+    }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "wide")]
 use crate::wide::{Extended, Quad};
 use crate::{Float, Kind, Named};
 
@@ -255,18 +256,23 @@ fn choose_kernel(operation: Operation, named: Named) -> Option<Kernel> {
         Kind::Real(Float::Double) => choose!(operation, vector f64: Max Min Sum Prod),
         Kind::Real(Float::Half) => choose!(operation, scalar f16: Max Min Sum Prod),
         Kind::Real(Float::Brain) => choose!(operation, scalar bf16: Max Min Sum Prod),
+        #[cfg(feature = "wide")]
         Kind::Real(Float::Extended) => choose!(operation, scalar Extended: Max Min Sum Prod),
+        #[cfg(feature = "wide")]
         Kind::Real(Float::Quad) => choose!(operation, scalar Quad: Max Min Sum Prod),
         Kind::Complex(Float::Single) => choose!(operation, vector Complex<f32>: Sum Prod),
         Kind::Complex(Float::Double) => choose!(operation, vector Complex<f64>: Sum Prod),
         Kind::Complex(Float::Half) => choose!(operation, scalar Complex<f16>: Sum Prod),
+        #[cfg(feature = "wide")]
         Kind::Complex(Float::Extended) => choose!(operation, scalar Complex<Extended>: Sum Prod),
+        #[cfg(feature = "wide")]
         Kind::Complex(Float::Quad) => choose!(operation, scalar Complex<Quad>: Sum Prod),
         _ => match named {
             Named::FloatInt => choose!(operation, scalar Pair<f32, i32>: Maxloc Minloc),
             Named::DoubleInt => choose!(operation, scalar Pair<f64, i32>: Maxloc Minloc),
             Named::LongInt => choose!(operation, scalar Pair<i64, i32>: Maxloc Minloc),
             Named::ShortInt => choose!(operation, scalar Pair<i16, i32>: Maxloc Minloc),
+            #[cfg(feature = "wide")]
             Named::LongDoubleInt => choose!(operation, scalar Pair<Extended, i32>: Maxloc Minloc),
             Named::TwoInt | Named::TwoInteger => choose!(operation, scalar Pair<i32, i32>: Maxloc Minloc),
             Named::TwoReal => choose!(operation, scalar Pair<f32, f32>: Maxloc Minloc),

@@ -21,6 +21,7 @@ mod scratch;
 mod serial;
 mod signature;
 mod strided;
+#[cfg(feature = "wide")]
 mod wide;
 
 pub use array::{Distributed, Distribution, Order, Slice};

@@ -1,8 +1,11 @@
 //! What Tern's commands share.
 
+pub mod account;
+pub mod loading;
 pub mod picture;
 pub mod symbols;
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
 
@@ -15,6 +18,13 @@ pub fn prefix() -> io::Result<PathBuf> {
     path.pop();
     path.pop();
     Ok(path)
+}
+
+/// The file that a shell would run.
+pub fn find_program(name: &OsStr) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").filter(|_| !name.as_encoded_bytes().contains(&b'/')).unwrap_or_default();
+    let file = std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file())?;
+    std::path::absolute(file).ok()
 }
 
 const SOCKET_PREFIX: &str = "tern-";

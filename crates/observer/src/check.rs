@@ -122,6 +122,10 @@ impl Checker {
         guarded
     }
 
+    pub fn release(&mut self, guarded: &Guarded) {
+        guarded.claims.iter().for_each(|start| _ = self.claimed.remove(start));
+    }
+
     pub fn land(
         &mut self,
         reporter: &mut Reporter,
@@ -130,7 +134,7 @@ impl Checker {
         guarded: Guarded,
         outcome: Option<Outcome>,
     ) {
-        guarded.claims.iter().for_each(|start| _ = self.claimed.remove(start));
+        self.release(&guarded);
         if outcome.is_some() && guarded.checksum.is_some_and(|before| before != checksum(&operation.outgoing)) {
             reporter.find(
                 place,

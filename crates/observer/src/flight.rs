@@ -121,6 +121,18 @@ impl State {
         });
     }
 
+    /// The copies may be gone by the time that the application learns of the end, so they are not guarded.
+    pub fn stage(&mut self, operation: Request, request: Request) {
+        let Some(mut tracked) = self.flights.by_id.get_mut(&operation.id()).and_then(VecDeque::pop_back) else {
+            return;
+        };
+        tracked.operation = tracked.operation.map(|operation| operation.in_place(true));
+        if let (Some(flight), Some(checker)) = (&mut tracked.flight, &mut self.checker) {
+            checker.release(&std::mem::take(&mut flight.guarded));
+        }
+        self.flights.by_id.entry(request.id()).or_default().push_back(tracked);
+    }
+
     pub fn abandon_requests(&mut self) {
         for mut tracked in std::mem::take(&mut self.flights).by_id.into_values().flatten() {
             self.land(&mut tracked, None);

@@ -181,6 +181,12 @@ pub fn concluded(request: Request, completion: &Completion, dies: bool) {
     with_state(|state| state.conclude(request, Some(completion.into()), dies));
 }
 
+/// The application gets `request` in place of `operation`, whose buffers are the library's own copies.
+#[cold]
+pub fn staged(operation: Request, request: Request) {
+    with_state(|state| state.stage(operation, request));
+}
+
 #[cold]
 pub fn freed_request(request: Request) {
     with_state(|state| state.conclude(request, None, true));

@@ -12,6 +12,21 @@ pub use constant::{Constant, Definition, constants};
 pub use meaning::Meaning;
 pub use procedure::{Direction, Parameter, Procedure, Shape, Signature, procedures};
 
+/// A bit that no address has. The Fortran library sets it in an operation's or error handler's function, which is then
+/// given its handle as an integer.
+pub const FORTRAN_CALLBACK: i64 = i64::MIN;
+
+/// What `TERN_Request_stage` tells the Fortran library about a request.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub enum Stage {
+    /// A persistent request is about to start.
+    Starting,
+    Finished,
+    /// Nothing more will be told.
+    Gone,
+}
+
 /// One of the three binary interfaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interface {

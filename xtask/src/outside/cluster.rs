@@ -115,7 +115,8 @@ fn lose_host(bench: &Bench, damage: &str) -> Result<()> {
 /// Tern's library is kept away, and the program must load none of the prefix's.
 fn serve_mpich(bench: &Bench) -> Result<()> {
     let program = compile(bench, &mut Command::new("mpicc.mpich"), "hosts")?;
-    let settings = ["-u", "LD_LIBRARY_PATH", "-u", "LD_DEBUG", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0"];
+    let settings =
+        ["-u", "LD_LIBRARY_PATH", "-u", "LD_AUDIT", "-u", "LD_DEBUG", "UCX_TLS=self,tcp", "UCX_NET_DEVICES=eth0"];
     let job = bench.job(Some(0), 60, "env").args(&settings).args(&[&program, Path::new("2")]);
     job.succeeds()?.has(1, "4 ranks on 2 hosts")
 }

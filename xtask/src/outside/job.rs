@@ -69,6 +69,11 @@ impl Job<'_> {
         self.with(|command| command.args(arguments))
     }
 
+    /// For a Rust program, which holds Tern itself.
+    pub fn without_library(self) -> Self {
+        Self { ranks: 0, ..self }
+    }
+
     pub fn succeeds(self) -> Result<Output> {
         self.ends(true)
     }

@@ -1,7 +1,9 @@
 //! Installs other people's programs and test suites, and runs them on Tern. See `docs/outside-suites.md`.
 
 mod cluster;
+mod installs;
 mod job;
+mod languages;
 mod mpi4py;
 mod mpich;
 mod programs;
@@ -51,6 +53,8 @@ pub fn run(build: &Build, prefix: Option<PathBuf>, wanted: Vec<String>, on_clust
         return outside.tally.finish();
     }
     programs::run(&mut outside);
+    languages::run(&mut outside);
+    installs::run(&mut outside);
     mpi4py::run(&mut outside);
     mpich::run(&mut outside);
     outside.tally.finish()

@@ -32,6 +32,20 @@ const WRITTEN: [(&str, usize); 35] = [
 /// The 298 lines that try generated datatypes, and take far longer.
 const GENERATED: [(&str, usize); 5] = [("attr", 2), ("coll", 12), ("part", 24), ("pt2pt", 76), ("rma", 184)];
 
+/// The 365 lines for `mpif.h`, `mpi` and `mpi_f08`.
+#[rustfmt::skip]
+const FORTRAN: [(&str, usize); 48] = [
+    ("f77/attr", 10), ("f77/coll", 12), ("f77/comm", 2), ("f77/datatype", 12), ("f77/ext", 4), ("f77/info", 4),
+    ("f77/init", 1), ("f77/io", 22), ("f77/profile", 1), ("f77/pt2pt", 15), ("f77/rma", 13), ("f77/spawn", 6),
+    ("f77/topo", 3), ("errors/f77/io", 1),
+    ("f90/attr", 13), ("f90/coll", 12), ("f90/comm", 2), ("f90/datatype", 19), ("f90/ext", 4), ("f90/f90types", 2),
+    ("f90/info", 4), ("f90/init", 1), ("f90/io", 22), ("f90/misc", 2), ("f90/profile", 1), ("f90/pt2pt", 15),
+    ("f90/rma", 13), ("f90/spawn", 8), ("f90/timer", 1), ("f90/topo", 3), ("errors/f90/io", 1),
+    ("f08/attr", 12), ("f08/coll", 12), ("f08/comm", 2), ("f08/datatype", 18), ("f08/ext", 4), ("f08/info", 4),
+    ("f08/init", 1), ("f08/io", 22), ("f08/misc", 3), ("f08/profile", 1), ("f08/pt2pt", 15), ("f08/rma", 13),
+    ("f08/spawn", 8), ("f08/subarray", 15), ("f08/timer", 1), ("f08/topo", 4), ("errors/f08/io", 1),
+];
+
 /// A line of a test list: a program, a number of ranks, and options of the form `key=value`.
 struct Line<'a> {
     program: &'a str,
@@ -40,7 +54,12 @@ struct Line<'a> {
 }
 
 pub fn run(outside: &mut Outside) {
-    for (suite, list, folders) in [("mpich", "testlist", &WRITTEN[..]), ("mpich-dtp", "testlist.dtp", &GENERATED)] {
+    let suites = [
+        ("mpich", "testlist", &WRITTEN[..]),
+        ("mpich-dtp", "testlist.dtp", &GENERATED),
+        ("mpich-fortran", "testlist", &FORTRAN),
+    ];
+    for (suite, list, folders) in suites {
         for &(folder, count) in folders {
             let group = format!("{suite}/{folder}/");
             if outside.wants_some(&group)
@@ -79,15 +98,17 @@ fn run_list(outside: &mut Outside, suite: &str, folder: &str, list: &str, count:
 }
 
 fn configured(outside: &Outside) -> Result<PathBuf> {
-    outside.store.folder("mpich-4.2.1", |folder| {
+    outside.store.folder("mpich-4.2.1-all", |folder| {
+        outside.store.packages(&["gfortran"])?;
         store::debian_source(folder, "trixie", PACKAGE)?;
         capture(
             Command::new("tar")
                 .args(["xf", ARCHIVE, "--strip-components=3", "--wildcards", "*/test/mpi"])
                 .current_dir(folder),
         )?;
-        let options = "--enable-strictmpi --enable-spawn --disable-fortran --disable-cxx --disable-shared \
-                       --disable-dependency-tracking CFLAGS=-O0 MPICC=mpicc MPIEXEC=mpiexec";
+        let options = "--enable-strictmpi --enable-spawn --disable-cxx --disable-shared \
+                       --disable-dependency-tracking CFLAGS=-O0 MPICC=mpicc MPIEXEC=mpiexec MPIF77=mpif77 MPIFC=mpifort \
+                       FFLAGS=-fallow-argument-mismatch FCFLAGS=-fallow-argument-mismatch";
         capture(in_prefix("./configure", &outside.prefix, folder)?.args(options.split_whitespace()))?;
         // The generated lines spend most of their time in this library, filling and checking buffers.
         capture(make(&outside.prefix, &folder.join("dtpools"))?.arg("CFLAGS=-O2"))?;

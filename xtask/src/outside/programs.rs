@@ -1,7 +1,7 @@
 //! Programs that were built for other MPIs, run as they are.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -22,6 +22,8 @@ pub fn run(outside: &mut Outside) {
         for (program, tests) in [("xdlu", 240), ("xdllt", 432), ("xdqr", 352)] {
             outside.test(&format!("scalapack/{abi}/{program}"), |bench| scalapack(bench, abi, program, tests));
         }
+        outside.test(&format!("scalapack/{abi}/xFbtest"), |bench| blacs(bench, abi));
+        outside.test(&format!("scalapack/{abi}/xdhseqr"), |bench| hessenberg(bench, abi));
     }
     for (part, ranks, headings) in [("MPI1", 2, 19), ("MPI1", 5, 53), ("NBC", 2, 13), ("RMA", 2, 26)] {
         outside.test(&format!("imb/{part}/{ranks}"), |bench| imb(bench, part, ranks, headings));
@@ -61,12 +63,16 @@ fn netpipe(bench: &Bench) -> Result<()> {
     output.has(36, "Integrity check passed")
 }
 
-fn scalapack(bench: &Bench, abi: &str, program: &str, tests: usize) -> Result<()> {
+fn scalapack_tests(bench: &Bench, abi: &str) -> Result<PathBuf> {
     bench.store.packages(&["scalapack-mpi-test"])?;
-    let folder = format!("/usr/lib/{}-linux-gnu/scalapack/{abi}-tests", std::env::consts::ARCH);
+    Ok(format!("/usr/lib/{}-linux-gnu/scalapack/{abi}-tests", std::env::consts::ARCH).into())
+}
+
+fn scalapack(bench: &Bench, abi: &str, program: &str, tests: usize) -> Result<()> {
+    let folder = scalapack_tests(bench, abi)?;
     let input = format!("{}.dat", program["xd".len()..].to_uppercase());
-    fs::copy(Path::new(&folder).join(&input), bench.folder.join(input))?;
-    let output = bench.job(Some(4), 300, Path::new(&folder).join(program)).succeeds()?;
+    fs::copy(folder.join(&input), bench.folder.join(input))?;
+    let output = bench.job(Some(4), 300, folder.join(program)).succeeds()?;
     output.has(1, &format!("{tests} tests completed and passed residual checks."))?;
     output.has(1, "0 tests completed and failed residual checks.")
 }
@@ -90,4 +96,23 @@ fn hdf5(bench: &Bench) -> Result<()> {
     capture(Command::new("h5pcc.mpich").args(["-shlib", "-o", "example", "example.c"]).current_dir(bench.folder))?;
     let output = bench.job(Some(2), 120, "./example").args(&["-f", "."]).succeeds()?;
     output.has(1, "PHDF5 tests finished with no errors")
+}
+
+/// The BLACS's own tests, through their Fortran interface. The last one aborts the job on purpose.
+fn blacs(bench: &Bench, abi: &str) -> Result<()> {
+    let folder = scalapack_tests(bench, abi)?.join("BLACS");
+    for input in ["bsbr.dat", "bt.dat", "comb.dat", "sdrv.dat"] {
+        fs::copy(folder.join(input), bench.folder.join(input))?;
+    }
+    let output = bench.job(Some(4), 300, folder.join("xFbtest")).ends(false)?;
+    // One summary for each kind of call and type of data.
+    output.has(22, "0 FAILED.")?;
+    output.require(output.0.matches("FAILED").count() == 22, "a test has failed")?;
+    output.has(1, "DONE BLACS_GRIDEXIT")
+}
+
+fn hessenberg(bench: &Bench, abi: &str) -> Result<()> {
+    let output = bench.job(Some(4), 600, scalapack_tests(bench, abi)?.join("xdhseqr")).succeeds()?;
+    output.has(1, "PASSED")?;
+    output.has(0, "FAILED")
 }

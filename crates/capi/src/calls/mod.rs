@@ -14,6 +14,7 @@ pub mod errors;
 pub mod extensions;
 pub mod file_access;
 pub mod files;
+pub mod fortran;
 pub mod groups;
 pub mod handles;
 pub mod info;

@@ -7,9 +7,9 @@ use crate::objects::op::{self, Callback, Op, UserOp};
 use crate::{Call, Data, Reference, Value};
 
 pub fn op_create(call: &Call, user_fn: Value, commute: bool) -> Result<Op> {
-    // SAFETY: the application passed this as a function, and it is not null.
-    let callback = unsafe { std::mem::transmute::<*mut u8, Callback>(user_fn.not_null()?.get()?) };
-    Ok(Op::User(UserOp { callback, abi: call.abi, large: call.large, commutative: commute }))
+    // SAFETY: the application passed this as a function.
+    let (callback, is_fortran) = unsafe { user_fn.function_of_any_language::<Callback>() }?;
+    Ok(Op::User(UserOp { callback, abi: call.abi, is_fortran, large: call.large, commutative: commute }))
 }
 
 pub fn op_free(op: Reference) -> Result<()> {

@@ -22,6 +22,7 @@ pub enum Errhandler {
     User {
         kind: Meaning,
         function: Function,
+        is_fortran: bool,
     },
 }
 
@@ -43,7 +44,8 @@ impl Object for Errhandler {
 impl Errhandler {
     pub fn user(kind: Meaning, function: Value) -> Result<Self> {
         // SAFETY: the application passed this as such a function.
-        Ok(Self::User { kind, function: unsafe { function.function() }? })
+        let (function, is_fortran) = unsafe { function.function_of_any_language() }?;
+        Ok(Self::User { kind, function, is_fortran })
     }
 
     /// The handler that an argument gives for an object of this kind.
@@ -87,7 +89,9 @@ impl Installed {
         match self.0.as_ref().map(|(handler, object)| (**handler, *object)) {
             Some((Errhandler::Return, _)) => {}
             // SAFETY: the application gave the function for this.
-            Some((Errhandler::User { function, .. }, object)) => unsafe { function(&mut abi.raw(object), &mut code) },
+            Some((Errhandler::User { function, is_fortran, .. }, object)) => unsafe {
+                function(&mut abi.for_callback(object, is_fortran), &mut code)
+            },
             Some((Errhandler::Fatal, _)) | None => {
                 let status = code::class(abi, code).ok().filter(|class| (1..126).contains(class)).unwrap_or(1);
                 tern_runtime::abort(status, &code::string(abi, code).unwrap_or_else(|_| format!("error code {code}")))

@@ -23,6 +23,7 @@ pub struct UserOp {
     pub(crate) callback: Callback,
     /// The ABI of the library that made it.
     pub(crate) abi: &'static Abi,
+    pub(crate) is_fortran: bool,
     pub(crate) large: bool,
     pub(crate) commutative: bool,
 }
@@ -66,7 +67,8 @@ impl UserOp {
             for done in (0..count).step_by(most) {
                 let offset = shared.extent().wrapping_mul(done as isize);
                 // On a little-endian machine these serve as `int`s too.
-                let (mut length, mut handle) = (most.min(count - done) as i64, self.abi.raw(shared.handle()));
+                let mut length = most.min(count - done) as i64;
+                let mut handle = self.abi.for_callback(shared.handle(), self.is_fortran);
                 let (input, inout) = (input.wrapping_offset(offset), inout.wrapping_offset(offset));
                 // SAFETY: the application promises a function of this type, and the reduction promises the data.
                 unsafe { (self.callback)(input, inout, (&raw mut length).cast(), (&raw mut handle).cast()) };

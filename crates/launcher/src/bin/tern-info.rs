@@ -5,13 +5,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
+use tern_launcher::account::Account;
+use tern_launcher::loading::ABIS;
 use tern_launcher::{MPI_VERSION, VERSION};
 use tern_system::settings;
 
-const USAGE: &str = "Usage: tern-info [--json]\n\nShows Tern's version, its libraries and its settings.";
+const USAGE: &str = "\
+Usage: tern-info [--json] [PROGRAM]
 
-const ABIS: [(&str, &str); 3] =
-    [("MPICH", "libmpi.so.12"), ("MPI 5.0 standard", "libmpi_abi.so.1"), ("Open MPI", "libmpi.so.40")];
+Shows Tern's version, its libraries, its transports and its settings. Given a program, shows which ABI it needs, and
+which libraries it gets under mpiexec and by itself.
+
+  --json      the same, for programs
+  --version   only the version
+  -h, --help  this text";
 
 fn main() -> ExitCode {
     match run() {
@@ -29,18 +36,23 @@ fn run() -> io::Result<()> {
     }
     let (prefix, out) = (tern_launcher::prefix()?, &mut io::stdout().lock());
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
-    match arguments.join(" ".as_ref()).to_string_lossy().as_ref() {
-        "" => text(&prefix, out),
-        "--json" => writeln!(out, "{:#}", json(&prefix)),
-        "--version" => writeln!(out, "Tern {VERSION}"),
-        "-h" | "--help" => writeln!(out, "{USAGE}"),
-        other => Err(io::Error::other(format!("cannot understand \"{other}\"\n{USAGE}"))),
+    let (options, programs): (Vec<_>, Vec<_>) =
+        arguments.iter().partition(|it| it.as_encoded_bytes().starts_with(b"-"));
+    match (&*options.iter().map(|it| it.to_string_lossy()).collect::<Vec<_>>().join(" "), &programs[..]) {
+        ("", []) => text(&prefix, out),
+        ("--json", []) => writeln!(out, "{:#}", json(&prefix)),
+        ("", [name]) => write!(out, "{}", Account::of(name, &prefix)?),
+        ("--json", [name]) => writeln!(out, "{:#}", json!(Account::of(name, &prefix)?)),
+        ("--version", []) => writeln!(out, "Tern {VERSION}"),
+        ("-h" | "--help", _) => writeln!(out, "{USAGE}"),
+        _ => Err(io::Error::other(format!("cannot understand {:?}\n{USAGE}", arguments.join(" ".as_ref())))),
     }
 }
 
 fn text(prefix: &Path, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Tern {VERSION}, MPI {MPI_VERSION}, in {}\n\nABIs", prefix.display())?;
-    for (name, soname) in ABIS {
+    for (name, sonames) in ABIS {
+        let soname = sonames[0];
         let missing = if prefix.join("lib").join(soname).exists() { "" } else { " (not installed)" };
         writeln!(out, "  {name:18}lib/{soname}{missing}")?;
     }
@@ -54,8 +66,8 @@ fn text(prefix: &Path, out: &mut impl Write) -> io::Result<()> {
 }
 
 fn json(prefix: &Path) -> serde_json::Value {
-    let abis = ABIS.map(|(name, soname)| {
-        let library = prefix.join("lib").join(soname);
+    let abis = ABIS.map(|(name, sonames)| {
+        let library = prefix.join("lib").join(sonames[0]);
         json!({ "name": name, "library": library.to_string_lossy(), "installed": library.exists() })
     });
     let settings = settings::ALL.iter().map(|setting| {

@@ -43,7 +43,9 @@ extern "C" {{
 /// One line for each C function that the interface offers.
 pub fn prototypes(interface: Interface) -> String {
     let mut text = String::new();
-    let offered = procedures().into_iter().filter(|procedure| procedure.function != "unsupported");
+    let offered = procedures()
+        .into_iter()
+        .filter(|procedure| procedure.function != "unsupported" && !procedure.name.starts_with("TERN_"));
     for procedure in offered.filter(|procedure| procedure.interfaces.contains(&interface)) {
         for signature in procedure.signatures() {
             let names = [signature.name()].into_iter().chain(signature.twin());

@@ -42,6 +42,8 @@ settings! {
         "Whether to look for faults in the program's use of MPI, as mpiexec --check does.";
     PROFILE: () = 0, Kind::Text,
         "If not empty, as mpiexec --profile=NAME: writes NAME.html and NAME.json.";
+    REDIRECT: bool = true, Kind::Flag,
+        "Whether mpiexec gives a program Tern's library even where an RPATH or a script names another MPI's.";
     UNIVERSE_SIZE: usize = 0, Kind::Integer(0, INT_MAX),
         "The value of MPI_UNIVERSE_SIZE. With 0 it is the number of usable cores, or not set if the job fills them.";
 }
@@ -49,7 +51,12 @@ settings! {
 impl Declaration {
     /// Whether `mpiexec` reads it, so that changing it in a rank does nothing.
     pub fn is_launchers(&self) -> bool {
-        let launchers = [GRACE_MILLISECONDS.declaration(), DEADLOCK_REPORTS.declaration(), STALL_SECONDS.declaration()];
+        let launchers = [
+            GRACE_MILLISECONDS.declaration(),
+            DEADLOCK_REPORTS.declaration(),
+            STALL_SECONDS.declaration(),
+            REDIRECT.declaration(),
+        ];
         launchers.iter().any(|it| it.name == self.name)
     }
 }
@@ -105,14 +112,22 @@ mod tests {
     fn the_manual_lists_the_table() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
         let manual = std::fs::read_to_string(path).unwrap();
-        let listed: Vec<_> = manual.lines().filter(|line| line.starts_with("| `TERN_")).collect();
         let settings = ALL.iter().map(|Declaration { name, kind, default, meaning, .. }| {
             format!("| `{name}` | {kind} | {} | {meaning} |", kind.show(*default))
         });
         let counters =
             crate::counters::ALL.iter().map(|counter| format!("| `{}` | {} |", counter.name, counter.meaning));
-        let rows: Vec<_> = settings.chain(counters).collect();
-        assert!(listed == rows, "the rows of docs/settings.md should be\n{}", rows.join("\n"));
+        let mut tables = [settings.collect::<Vec<_>>(), counters.collect()].into_iter();
+        let lines: Vec<_> = manual.lines().collect();
+        let is_row = |line: &str| line.starts_with("| `TERN_");
+        let parts = lines.chunk_by(|one, next| is_row(one) == is_row(next));
+        let generated: String = parts
+            .map(|part| if is_row(part[0]) { tables.next().unwrap().join("\n") } else { part.join("\n") } + "\n")
+            .collect();
+        if generated != manual {
+            std::fs::write(path, generated).unwrap();
+            panic!("the tables of docs/settings.md were out of date, and have been generated afresh");
+        }
     }
 
     #[test]

@@ -24,6 +24,11 @@ type Name = (Option<u32>, String);
 impl Launcher {
     pub fn serve_pmi(&mut self, key: Key, slot: Slot, request: &Message) {
         let who = self.describe(slot);
+        if slot.rank == 0 && request.get("cmd") == Some("init") && tern_system::settings::REDIRECT.get() {
+            self.local
+                .output
+                .say(&format!("{who} is not running on Tern: it has loaded another MPI, or speaks PMI itself"));
+        }
         let Some(job) = self.jobs.get_mut(&slot.job).filter(|job| slot.rank < job.plan.size) else { return };
         match respond(job, key, slot.rank, request).and_then(|answers| job.check_complete().map(|()| answers)) {
             Ok(answers) => answers.into_iter().for_each(|(key, answer)| self.answer(key, Ok(Reply::Pmi(answer)))),

@@ -1,18 +1,17 @@
 //! Turns a command into what `exec` takes.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
+pub use tern_launcher::loading::Environment;
+use tern_launcher::loading::Linkage;
 use tern_pmi::Command;
 use tern_system::settings::placement;
 
 use crate::Failure;
-
-pub type Environment = BTreeMap<OsString, OsString>;
 
 /// These differ from rank to rank.
 pub const OWN_VARIABLES: [&str; 3] = [placement::RANK, "PMI_RANK", "PMI_FD"];
@@ -29,10 +28,6 @@ impl Program {
     pub fn new(command: &Command, mut env: Environment, lib: &Path) -> Result<Self, Failure> {
         env.extend(command.env.iter().cloned());
         OWN_VARIABLES.into_iter().for_each(|name| _ = env.remove(OsStr::new(name)));
-        // First, so that a program linked to another MPI's soname gets Tern's library.
-        let libraries = env.entry("LD_LIBRARY_PATH".into()).or_default();
-        *libraries = if libraries.is_empty() { lib.into() } else { [lib.as_os_str(), libraries].join(":".as_ref()) };
-
         let wdir = command.wdir.as_ref().map(std::path::absolute).transpose()?;
         if let Some(wdir) = &wdir {
             if !wdir.is_dir() {
@@ -41,6 +36,9 @@ impl Program {
             env.insert("PWD".into(), wdir.into());
         }
         let path = find(command, env.get(OsStr::new("PATH")), wdir.as_deref())?;
+        if let Some(reason) = Linkage::of(&path).arrange(&mut env, lib) {
+            crate::say(&format!("{} cannot run on Tern: {reason}", path.display()));
+        }
         Ok(Self {
             path: c_string(&[path.as_ref()])?,
             argv: command.argv.iter().map(|argument| c_string(&[argument])).collect::<Result<_, _>>()?,
