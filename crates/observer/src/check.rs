@@ -23,14 +23,17 @@ const MOST_TALLIES: usize = 2048;
 /// Only this many of the separate pieces of a receive buffer are watched for overlap.
 const MOST_RANGES: usize = 1 << 16;
 
+/// Ends with 1 for sends and -1 for receives, which are counted apart even from one call to itself.
+type Heading = (Flow, Option<Signature>, Place, i64);
+
 #[derive(Default)]
 pub struct Checker {
     /// Each with its C type, who first made it, and how often it must be freed.
     handles: FxHashMap<u32, (&'static str, Place, u32)>,
     /// The memory of the receives in flight, by its start. No two overlap.
     claimed: BTreeMap<usize, (usize, Place)>,
-    /// Sends and receives are counted apart, even from one call to itself. Each has its balance and its order.
-    tallies: FxHashMap<(Flow, Option<Signature>, Place, i64), (i64, u64)>,
+    /// Each has its balance and its order.
+    tallies: FxHashMap<Heading, (i64, u64)>,
     messages: u64,
 }
 
