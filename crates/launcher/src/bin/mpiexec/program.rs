@@ -36,8 +36,11 @@ impl Program {
             env.insert("PWD".into(), wdir.into());
         }
         let path = find(command, env.get(OsStr::new("PATH")), wdir.as_deref())?;
-        if let Some(reason) = Linkage::of(&path).arrange(&mut env, lib) {
-            crate::say(&format!("{} cannot run on Tern: {reason}", path.display()));
+        let loaded =
+            under_valgrind(command).and_then(|inner| find(&inner, env.get(OsStr::new("PATH")), wdir.as_deref()).ok());
+        let loaded = loaded.as_ref().unwrap_or(&path);
+        if let Some(reason) = Linkage::of(loaded).arrange(&mut env, lib) {
+            crate::say(&format!("{} cannot run on Tern: {reason}", loaded.display()));
         }
         Ok(Self {
             path: c_string(&[path.as_ref()])?,
@@ -46,6 +49,14 @@ impl Program {
             wdir: wdir.map(|wdir| c_string(&[wdir.as_ref()])).transpose()?,
         })
     }
+}
+
+/// The command that valgrind is to run. Valgrind reports errors in the loader when that has an auditor, and a program
+/// that would need none by itself needs none there.
+fn under_valgrind(command: &Command) -> Option<Command> {
+    let (tool, arguments) = command.argv.split_first()?;
+    let argv = arguments.iter().skip_while(|argument| argument.as_bytes().starts_with(b"-")).cloned();
+    (Path::new(tool).file_name()? == "valgrind").then(|| Command { argv: argv.collect(), ..command.clone() })
 }
 
 /// Like a shell, but as other MPIs do, also looks in the rank's working directory and then in the launcher's.
