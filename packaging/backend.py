@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import tomli
-from wheel.wheelfile import WheelFile
+from wheel.wheelfile import WheelFile  # type: ignore[import-untyped]
 
 PROJECT = tomli.loads(Path("pyproject.toml").read_text())["project"]
 VERSION = tomli.loads(Path("Cargo.toml").read_text())["workspace"]["package"]["version"]
