@@ -9,6 +9,7 @@ mod install;
 mod instructions;
 mod observed;
 mod outside;
+mod rdma;
 mod test;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ usage: cargo xtask install --prefix DIR [--debug] [--abi ABI] [--no-modules]
        cargo xtask test [--debug] [--abi ABI] [FILTER]
        cargo xtask faults [--debug] [--abi ABI] [--prefix DIR] [FILTER]
        cargo xtask soak [--debug] [--abi ABI] [--prefix DIR] [--short]
+       cargo xtask rdma [--debug] [--short] [NAME ...]
        cargo xtask conformance [--debug] [--abi ABI]
        cargo xtask instructions [--abi ABI]
        cargo xtask outside [--debug] [--abi ABI] [--prefix DIR] [SUITE ...]
@@ -33,7 +35,8 @@ usage: cargo xtask install --prefix DIR [--debug] [--abi ABI] [--no-modules]
 
   --debug    build without optimisation, which is quicker
   --abi ABI  only one of mpich, standard and openmpi
-  --short    a twentieth of the jobs
+  --short    a small part of the jobs
+  NAME       only the RDMA tests whose name starts with this: see docs/rdma.md
   FILTER     only the C tests or faults whose path contains this, and no Rust tests
   --no-modules
              leave Fortran's modules to be built when mpifort is first used
@@ -81,6 +84,10 @@ fn run() -> Result<()> {
                 _ => faults::soak::run(&build, prefix, is_short),
             }
         }
+        Some("rdma") => {
+            let is_short = arguments.contains("--short");
+            rdma::run(build.debug, is_short, &names(arguments)?)
+        }
         Some("example") => {
             finish(arguments)?;
             let prefix = target().join("tern");
@@ -92,11 +99,14 @@ fn run() -> Result<()> {
         Some("instructions") => finish(arguments).and_then(|()| instructions::run(&build)),
         Some(name @ ("outside" | "cluster")) => {
             let prefix = arguments.opt_value_from_str("--prefix")?;
-            let wanted = std::iter::from_fn(|| arguments.opt_free_from_str().transpose()).collect::<Result<_, _>>()?;
-            outside::run(&build, prefix, wanted, name == "cluster")
+            outside::run(&build, prefix, names(arguments)?, name == "cluster")
         }
         _ => bail!("{USAGE}"),
     }
+}
+
+fn names(mut arguments: Arguments) -> Result<Vec<String>> {
+    Ok(std::iter::from_fn(|| arguments.opt_free_from_str().transpose()).collect::<Result<_, _>>()?)
 }
 
 fn finish(arguments: Arguments) -> Result<()> {

@@ -162,7 +162,7 @@ impl Channel {
     }
 
     #[inline(always)]
-    fn route(&self, state: &mut State, to: u32) -> Result<(PeerId, ContextId)> {
+    pub(crate) fn route(&self, state: &mut State, to: u32) -> Result<(PeerId, ContextId)> {
         let route = match self.routes[to as usize].load(Relaxed) {
             0 => self.find_route(state, to)?,
             known => known,
@@ -307,7 +307,7 @@ impl Channel {
     #[cold]
     pub fn await_room(&self, to: u32) -> Result<()> {
         let (peer, _) = self.route(&mut self.lane.state.lock(), to)?;
-        let is_below = |most| self.lane.state.lock().peer(peer).ordered.len() < most;
+        let is_below = |most| self.lane.state.lock().peer(peer).queued() < most;
         if !is_below(MOST_QUEUED) {
             self.engine.poll_until(|| {
                 self.lane.state.lock().chase_debtors(Instant::now());

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use tern_datatype::Buffer;
 use tern_error::{Error, Result, error};
 use tern_system::cache;
-use tern_transport::{Frame, PeerId};
+use tern_transport::{Exposure, Frame, PeerId};
 
 use crate::context::ContextId;
 use crate::lane::State;
@@ -30,6 +30,8 @@ pub struct Incoming {
     length: usize,
     arrived: usize,
     sink: Sink,
+    /// Held while the sender may write to the receive.
+    _exposure: Option<Exposure>,
 }
 
 enum Sink {
@@ -131,7 +133,9 @@ impl State {
             }
             protocol::START => self.begin(context, envelope, peer, Start::from_bytes(payload)),
             protocol::DATA => self.take_fragment(&frame),
-            protocol::CLEAR => self.cleared(peer, label.key),
+            protocol::CLEAR => self.cleared(peer, label.key, payload),
+            protocol::PLACED => self.take_placed(peer, label.key),
+            protocol::TRANSFERRED => self.end_transfer(peer, label),
             protocol::CREDIT => self.peer(peer).credit += label.word as usize,
             protocol::CANCEL => self.give_back(context, peer, label.key),
             protocol::VERDICT => self.take_verdict(peer, label.key, label.word == 1),
@@ -163,7 +167,7 @@ impl State {
     fn begin(&mut self, context: ContextId, envelope: Pattern, peer: PeerId, start: Start) {
         let serial = self.count_arrival(peer);
         if start.eager {
-            self.expect(peer, serial, start, Sink::Stash(Vec::new()));
+            self.expect(peer, serial, start, Sink::Stash(Vec::new()), None);
         }
         let arrival = Arrival { peer, serial, body: Body::Long(start) };
         match self.take_receive(context, envelope) {
@@ -173,9 +177,9 @@ impl State {
     }
 
     /// At least one `DATA` frame follows, even for an empty message.
-    fn expect(&mut self, peer: PeerId, serial: Serial, start: Start, sink: Sink) {
+    fn expect(&mut self, peer: PeerId, serial: Serial, start: Start, sink: Sink, _exposure: Option<Exposure>) {
         let arrived = if start.length == 0 { usize::MAX } else { 0 };
-        self.incoming.insert((peer, serial), Incoming { length: start.length, arrived, sink });
+        self.incoming.insert((peer, serial), Incoming { length: start.length, arrived, sink, _exposure });
         self.add_debt(peer);
     }
 
@@ -206,6 +210,13 @@ impl State {
             self.settle_debt(peer);
             self.finish_if_whole(peer, serial);
         }
+    }
+
+    fn take_placed(&mut self, peer: PeerId, serial: Serial) {
+        let incoming = self.incoming.get_mut(&(peer, serial)).expect("PLACED follows a START");
+        incoming.arrived = incoming.length;
+        self.settle_debt(peer);
+        self.finish_if_whole(peer, serial);
     }
 
     /// Whether data is under way from a peer that is still there.
@@ -266,13 +277,19 @@ impl State {
     }
 
     fn accept(&mut self, peer: PeerId, serial: Serial, start: Start, sink: Sink) {
-        if start.wants_clear {
+        let exposure = match sink {
+            Sink::Receive(slot) if !start.eager && self.port.prefers_verbs(peer) => {
+                self.invite(peer, serial, slot, start.length)
+            }
+            _ => None,
+        };
+        if start.wants_clear && exposure.is_none() {
             self.send_control(peer, protocol::CLEAR, 0, serial);
         }
         if start.eager {
             self.redirect(peer, serial, start, sink);
         } else {
-            self.expect(peer, serial, start, sink);
+            self.expect(peer, serial, start, sink, exposure);
         }
     }
 

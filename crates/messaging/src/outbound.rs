@@ -95,14 +95,18 @@ const SHORTEST_RUN: usize = 16 << 10;
 /// An answer takes a network as long as about this much data.
 const LONGEST_EAGER_TO_FAR: usize = 1 << 20;
 
-fn has_ended(process: ProcessId) -> Error {
+pub fn has_ended(process: ProcessId) -> Error {
     error!(Other, "{process} has ended")
 }
 
 impl State {
     /// An eager message is at most a small part of the peer's inbox, so that a burst of them fits.
     fn longest_eager(&self, to: PeerId) -> usize {
-        if self.port.is_far(to) { LONGEST_EAGER_TO_FAR } else { self.port.longest_payload(to) / 4 }
+        match self.port.is_far(to) {
+            true if self.port.prefers_verbs(to) => crate::rdma::LONGEST_COPIED,
+            true => LONGEST_EAGER_TO_FAR,
+            false => self.port.longest_payload(to) / 4,
+        }
     }
 
     /// Sends a standard-mode message as the frame that `send` makes, if nothing is in its way. Gives its serial number.
@@ -244,13 +248,15 @@ impl State {
     }
 
     /// The receiver has matched the message, or has discarded it.
-    pub fn cleared(&mut self, peer: PeerId, serial: Serial) {
+    pub fn cleared(&mut self, peer: PeerId, serial: Serial, invitation: &[u8]) {
         let Uncleared { slot, withheld, .. } =
             self.uncleared.remove(&(peer, serial)).expect("a message is cleared once");
         self.settle_debt(peer);
         if let Some(data) = withheld {
             counters::SENDS_WITHHELD.add(1);
-            self.dispatch(peer, data, Precedence::Bulk);
+            if invitation.is_empty() || !self.place(peer, serial, slot, &data.data, invitation) {
+                self.dispatch(peer, data, Precedence::Bulk);
+            }
         }
         self.slots.step(slot);
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::outbound::Parcel;
 use crate::protocol::{CREDIT_WINDOW, Serial};
+use crate::rdma::Transfers;
 
 pub struct Peer {
     /// What may still be sent eagerly.
@@ -24,6 +25,7 @@ pub struct Peer {
     pub reminder: Option<Reminder>,
     /// How many channels have a route to the peer.
     pub routes: u32,
+    pub transfers: Transfers,
 }
 
 /// When a debtor that stays silent is next nudged.
@@ -47,11 +49,17 @@ impl Default for Peer {
             debts: 0,
             reminder: None,
             routes: 0,
+            transfers: Transfers::default(),
         }
     }
 }
 
 impl Peer {
+    /// What waits to be sent or transferred, and takes no credit.
+    pub fn queued(&self) -> usize {
+        self.ordered.len() + self.transfers.outstanding()
+    }
+
     pub fn has_backlog(&self) -> bool {
         !self.ordered.is_empty() || !self.bulk.is_empty()
     }

@@ -4,6 +4,8 @@
 //! otherwise when the receiver has matched it and answered `CLEAR`. Eager payload is paid for with credit, which the
 //! receiver returns as it matches; a sender without credit falls back on the rendezvous. Both sides count the
 //! messages from one to the other, which gives each a serial number.
+//!
+//! Where there is RDMA, `CLEAR` may name the receive's memory. The sender then writes the data there and says `PLACED`.
 
 use tern_datatype::Buffer;
 use tern_system::Shuttles;
@@ -17,7 +19,7 @@ pub const SHORT: u8 = 0;
 pub const START: u8 = 1;
 /// Key: the serial number. Payload: the next fragment.
 pub const DATA: u8 = 2;
-/// Key: the serial number of a message that has been matched.
+/// Key: the serial number of a message that has been matched. Payload: nothing, or the memory that may be written.
 pub const CLEAR: u8 = 3;
 /// Word: an amount of credit.
 pub const CREDIT: u8 = 4;
@@ -27,6 +29,10 @@ pub const CANCEL: u8 = 5;
 pub const VERDICT: u8 = 6;
 /// See [`crate::active`].
 pub const ACTIVE: u8 = 7;
+/// Key: the serial number of a message that has been written to its receive.
+pub const PLACED: u8 = 8;
+/// From the lane's own port, when an RDMA transfer is over. Label: 1 if the peer has ended, and the slot.
+pub const TRANSFERRED: u8 = 9;
 
 /// Longer messages are announced first, and so can be written straight to their receives in pieces, unless they are one
 /// fragment for a near peer.

@@ -106,7 +106,7 @@ impl Completion {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SlotId(u32);
+pub struct SlotId(pub(crate) u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {

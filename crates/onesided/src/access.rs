@@ -9,7 +9,7 @@ use std::task::Poll;
 
 use tern_datatype::{Buffer, Datatype, Kernel, Kind, Named, Operation, Typed};
 use tern_error::{Error, Result, bail, ensure, error};
-use tern_messaging::Payload;
+use tern_messaging::{Direction, Payload, RemoteMemory};
 use tern_runtime::{Peer, Request, Status, Thread};
 
 use crate::agent::{Agent, Order, Place};
@@ -36,7 +36,7 @@ struct Located<'a> {
 }
 
 impl Located<'_> {
-    /// For a mapped window.
+    /// Unless the window is mapped, it may only be asked for its shape.
     #[inline(always)]
     fn buffer(self) -> Buffer {
         // SAFETY: `locate` has checked that it lies in the window.
@@ -131,6 +131,33 @@ impl Window {
         self.communicator.spawn_task(Thread::Any, answered)
     }
 
+    /// Gives `None` if the call cannot go by RDMA.
+    #[inline(never)]
+    fn transfer(
+        &self,
+        direction: Direction,
+        origin: &Buffer,
+        at: Located<'_>,
+        wants_request: bool,
+    ) -> Result<Option<Request>> {
+        let Some(key) = self.parts[at.rank].remote_key() else { return Ok(None) };
+        let target = at.buffer();
+        let Some((local, start)) = origin.as_contiguous().zip(target.as_contiguous()) else { return Ok(None) };
+        // SAFETY: it is the start of the origin's buffer.
+        let data = unsafe { Buffer::contiguous(local, origin.len().min(target.len())) };
+        let (mut epochs, remote) = (self.epochs.lock(), RemoteMemory { address: start.addr() as u64, key });
+        let Some((ticket, number)) = self.channel().start_rdma(at.rank as u32, direction, &data, remote)? else {
+            return Ok(None);
+        };
+        epochs.sent(at.rank).last_transfer = number;
+        drop(epochs);
+        self.channel().await_room(at.rank as u32)?;
+        if wants_request {
+            return Ok(Some(ticket.into()));
+        }
+        self.channel().engine().detach(ticket).map(|()| Some(Request::COMPLETE))
+    }
+
     #[inline]
     pub fn put(&self, origin: Buffer, target: Target<'_>, wants_request: bool) -> Result<Request> {
         let Some(at) = self.locate(target)? else { return Ok(Request::COMPLETE) };
@@ -138,6 +165,9 @@ impl Window {
         match &self.way {
             Way::Mapped(_) => at.buffer().copy_from(&origin),
             Way::Remote(agent) => {
+                if let Some(request) = self.transfer(Direction::Write, &origin, at, wants_request)? {
+                    return Ok(request);
+                }
                 return self.order(agent, at, Order::Put, (Payload::Borrowed(origin), Buffer::empty()), wants_request);
             }
         }
@@ -151,6 +181,9 @@ impl Window {
         match &self.way {
             Way::Mapped(_) => origin.copy_from(&at.buffer()),
             Way::Remote(agent) => {
+                if let Some(request) = self.transfer(Direction::Read, &origin, at, wants_request)? {
+                    return Ok(request);
+                }
                 return self.order(agent, at, Order::Get, (Payload::Borrowed(Buffer::empty()), origin), wants_request);
             }
         }

@@ -190,17 +190,21 @@ impl Window {
         ranks: Range<usize>,
         closing: impl Fn(usize, &mut Access, &Sent) -> Option<Order>,
     ) -> Result<()> {
-        let mut awaited = smallvec::SmallVec::<[_; 8]>::new();
+        let (mut awaited, mut transfers) = (smallvec::SmallVec::<[_; 8]>::new(), smallvec::SmallVec::<[_; 8]>::new());
         let mut epochs = self.epochs.lock();
         for (rank, (access, sent)) in ranks.clone().zip(&mut epochs.targets[ranks]) {
             if let Some(order) = closing(rank, access, sent) {
                 Sender { agent, channel: self.channel(), target: rank as u32, sent }.signal(order)?;
             }
             awaited.extend((!agent.has_answered(rank, sent.asked)).then_some((rank, sent.asked)));
+            transfers.extend((sent.last_transfer > 0).then_some((rank as u32, sent.last_transfer)));
         }
         drop(epochs);
         for (rank, asked) in awaited {
             self.channel().wait_until(|| agent.has_answered(rank, asked).then_some(()));
+        }
+        for (rank, number) in transfers {
+            self.channel().wait_until(|| self.channel().has_transferred(rank, number))?;
         }
         agent.check_for_strays()
     }
@@ -252,6 +256,7 @@ impl Window {
         if let Way::Remote(agent) = &self.way
             && self.parts.len() == 2
             && must_meet
+            && self.parts.iter().all(|part| part.remote_key().is_none())
         {
             return self.fence_with_partner(agent, was_used);
         }
@@ -263,7 +268,7 @@ impl Window {
     }
 
     /// One order behind the calls stands for both the flush and the barrier (`fence:8`). That is not enough among more
-    /// ranks, where a third rank's call of the next epoch could overtake them.
+    /// ranks, where a third rank's call of the next epoch could overtake them, nor with RDMA, where this rank's could.
     fn fence_with_partner(&self, agent: &Agent, was_used: bool) -> Result<()> {
         let own = self.communicator.rank() as usize;
         // Only an answer tells of a call that has missed a dynamic window.

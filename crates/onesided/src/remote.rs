@@ -15,6 +15,8 @@ pub struct Sent {
     pub is_unconfirmed: bool,
     /// Whether such an order may not have left its buffer yet.
     is_queued: bool,
+    /// The number of the last RDMA transfer, or 0.
+    pub last_transfer: u64,
     /// The datatype that the target has.
     layout: Option<Datatype>,
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tern_datatype::Scratch;
 use tern_error::{Result, bail, ensure, error};
-use tern_messaging::Channel;
+use tern_messaging::{Channel, Exposure};
 use tern_runtime::{Communicator, Decorations, Group, Peer, Plain};
 use tern_system::BiasedLock;
 
@@ -40,9 +40,17 @@ pub struct Part {
     pub base: usize,
     pub size: usize,
     pub displacement_unit: usize,
+    /// For RDMA. It fits in 32 bits unless the memory has none.
+    key: usize,
 }
 
-// SAFETY: it is three integers with no padding.
+impl Part {
+    pub(crate) fn remote_key(&self) -> Option<u32> {
+        self.key.try_into().ok()
+    }
+}
+
+// SAFETY: it is four integers with no padding.
 unsafe impl Plain for Part {}
 
 pub(crate) enum Way {
@@ -57,6 +65,8 @@ pub struct Window {
     /// The window's own duplicate.
     pub(crate) communicator: Arc<Communicator>,
     flavor: Flavor,
+    /// Dropped before the memory.
+    _exposure: Option<Exposure>,
     _allocated: Scratch,
     pub decorations: Decorations,
 }
@@ -88,7 +98,10 @@ impl Window {
         // The agent is in place before any other rank can have the window.
         let channel = communicator.channel()?;
         let agent = (!is_mapped).then(|| Agent::install(channel, flavor == Flavor::Dynamic));
-        let mut parts = communicator.allgather_value(Part { base, size, displacement_unit })?.to_vec();
+        let bytes = base.checked_add(size).filter(|_| !is_mapped && !parent.shares_segments()).map(|end| base..end);
+        let exposure = bytes.and_then(|bytes| channel.engine().host().expose_window(bytes));
+        let key = exposure.as_ref().map_or(usize::MAX, |exposure| exposure.memory.key as usize);
+        let mut parts = communicator.allgather_value(Part { base, size, displacement_unit, key })?.to_vec();
         if let Some(rank) = parts.iter().position(|part| part.base == usize::MAX) {
             bail!(NoMem, "rank {rank} cannot allocate its {} bytes of the window", parts[rank].size);
         }
@@ -102,6 +115,7 @@ impl Window {
             way,
             communicator,
             flavor,
+            _exposure: exposure,
             _allocated: allocated?,
             decorations: Decorations::default(),
         });

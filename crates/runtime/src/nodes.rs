@@ -13,14 +13,14 @@ use tern_system::settings;
 pub(crate) struct Nodes {
     client: Arc<Client>,
     parts: u32,
-    tcp_only: bool,
+    network_only: bool,
     is_one_circle: bool,
 }
 
 impl Nodes {
     pub fn new(client: Arc<Client>) -> Self {
-        let (parts, tcp_only) = (settings::PRETEND_NODES.get() as u32, settings::TRANSPORTS.get() == "tcp");
-        let nodes = Self { client, parts, tcp_only, is_one_circle: false };
+        let (parts, network_only) = (settings::PRETEND_NODES.get() as u32, settings::TRANSPORTS.get() != "auto");
+        let nodes = Self { client, parts, network_only, is_one_circle: false };
         Self { is_one_circle: (0..nodes.job().size).all(|rank| nodes.is_near(rank)), ..nodes }
     }
 
@@ -39,7 +39,7 @@ impl Nodes {
 
     /// Equal for ranks that talk through shared memory.
     pub fn circle_of(&self, rank: u32) -> u32 {
-        if self.tcp_only { rank } else { self.node_of(rank) }
+        if self.network_only { rank } else { self.node_of(rank) }
     }
 
     pub fn is_on_this_host(&self, rank: u32) -> bool {
@@ -57,7 +57,7 @@ impl Nodes {
 
     /// Whether a job that this process spawns may need the network to answer.
     pub fn children_may_be_far(&self) -> bool {
-        self.tcp_only || self.parts > 1 || self.job().launcher_has_other_hosts
+        self.network_only || self.parts > 1 || self.job().launcher_has_other_hosts
     }
 }
 
@@ -72,7 +72,7 @@ impl Roster for Nodes {
 
     fn apartness(&self) -> u64 {
         let mut hasher = std::hash::DefaultHasher::new();
-        (self.tcp_only.then(|| self.job().process()), self.job().rank % self.parts).hash(&mut hasher);
+        (self.network_only.then(|| self.job().process()), self.job().rank % self.parts).hash(&mut hasher);
         hasher.finish()
     }
 

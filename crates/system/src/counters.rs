@@ -39,5 +39,13 @@ counters! {
     SLEEPS "Times that a waiting thread went to sleep.";
     NUDGES "Times that this process woke a peer that it was waiting for.";
     TCP_CONNECTIONS "TCP connections that have been made or accepted.";
+    VERBS_CONNECTIONS "Reliable connections that have been found to work.";
+    VERBS_LIMIT_EVENTS "Times that a shared receive queue has run low.";
+    RDMA_BYTES "Bytes that this process has written to, or read from, the memory of peers.";
+    PIN_HITS "Transfers whose memory was found in the registration cache.";
+    PIN_MISSES "Transfers whose memory was registered, and added to the cache.";
+    PIN_REFUSALS "Transfers that were copied, because the cache could not watch or register their memory.";
+    PIN_EVICTIONS "Registrations that left the cache to make room.";
+    PIN_INVALIDATIONS "Registrations that left the cache because their memory was freed or replaced.";
     BOARDS "Times that a communicator has been given shared memory for its collectives.";
 }

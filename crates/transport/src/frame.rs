@@ -52,6 +52,9 @@ pub(crate) enum Path {
     PairRing,
     Inbox,
     Network,
+    Verbs,
+    /// From the port itself, for a transfer that is over.
+    Receipt,
 }
 
 impl Frame {

@@ -15,6 +15,7 @@ use tern_system::sync::lock;
 
 use crate::shm::{Doorbell, Geometry, JobFile, Presence};
 use crate::tcp::{Card, Contact, Key, Keys, Switchboard};
+use crate::verbs::{Exposure, Fabric};
 
 /// What a process knows of the other ranks of its job.
 pub trait Roster: Send + Sync {
@@ -48,6 +49,8 @@ pub struct Host {
     tcp: TcpOptions,
     /// Made on first need, so that a job on one host has nothing to do with the network.
     switchboard: OnceLock<Arc<Switchboard>>,
+    /// Looked for just before the switchboard is made.
+    fabric: OnceLock<io::Result<Option<Arc<Fabric>>>>,
 }
 
 /// What is known of another job. It is kept for as long as a port has a link to one of its processes.
@@ -91,8 +94,19 @@ impl Host {
         tcp: TcpOptions,
     ) -> io::Result<Self> {
         let (job, summons) = (Arc::new(JobFile::own(file, geometry)?), Arc::new(Summons::new()?));
-        let (other_jobs, watching, switchboard) = Default::default();
-        Ok(Self { me, job, other_jobs, doorbell: Doorbell::new(me)?, summons, watching, roster, tcp, switchboard })
+        let (other_jobs, watching, switchboard, fabric) = Default::default();
+        Ok(Self {
+            me,
+            job,
+            other_jobs,
+            doorbell: Doorbell::new(me)?,
+            summons,
+            watching,
+            roster,
+            tcp,
+            switchboard,
+            fabric,
+        })
     }
 
     #[inline(always)]
@@ -179,9 +193,22 @@ impl Host {
             return Ok(switchboard);
         }
         let made = Arc::new(Switchboard::new(self.me, Keys::new(self.tcp.secret), network_identity()?, &self.tcp)?);
+        match self.fabric.get_or_init(Fabric::open_if_wanted) {
+            Ok(fabric) => fabric.iter().try_for_each(|fabric| made.watch(fabric.events()))?,
+            Err(cause) => return Err(io::Error::other(cause.to_string())),
+        }
         let switchboard = self.switchboard.get_or_init(|| made);
         self.summons.raise();
         Ok(switchboard)
+    }
+
+    pub(crate) fn fabric(&self) -> Option<&Arc<Fabric>> {
+        self.fabric.get()?.as_ref().ok()?.as_ref()
+    }
+
+    /// Lets the peers that have RDMA read and write these bytes, if that is possible.
+    pub fn expose_window(&self, bytes: std::ops::Range<usize>) -> Option<Exposure> {
+        self.fabric()?.expose_window(bytes)
     }
 
     /// Readable when [`connect_calls`](Self::connect_calls) has work.
@@ -189,9 +216,11 @@ impl Host {
         self.switchboard.get().map(|switchboard| switchboard.events())
     }
 
-    /// Carries on with the connections that are being made. Returns whether that has given a port work.
+    /// Carries on with the connections that are being made, and takes the RDMA device's events. Returns whether that has
+    /// given a port work.
     pub fn connect_calls(&self) -> bool {
-        self.switchboard.get().is_some_and(|it| it.operate().unwrap_or_else(|cause| self.roster.give_up(&cause)))
+        self.fabric().is_some_and(|fabric| fabric.take_events())
+            | self.switchboard.get().is_some_and(|it| it.operate().unwrap_or_else(|cause| self.roster.give_up(&cause)))
     }
 
     /// The first is readable when the lane's port has input from the network; the second, a timer, when it has held

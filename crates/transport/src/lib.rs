@@ -8,6 +8,7 @@ mod host;
 mod port;
 mod shm;
 mod tcp;
+mod verbs;
 
 pub use frame::{Frame, KINDS, Label, PeerId, Skimmed};
 pub use host::{Attendance, Host, OtherJob, Roster, TcpOptions};
@@ -16,3 +17,4 @@ pub use shm::{Geometry, LANES, Presence, Segment, SegmentName};
 #[cfg(fuzzing)]
 pub use tcp::parse_in_pieces;
 pub use tcp::{Card, Contact};
+pub use verbs::{Direction, Exposure, RemoteMemory, Transfer, describe_rdma};

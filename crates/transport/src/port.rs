@@ -1,5 +1,7 @@
 //! One lane's way in and out.
 
+mod rdma;
+
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
@@ -11,7 +13,8 @@ use tern_pmi::{JobId, ProcessId};
 use crate::frame::{Control, Frame, KINDS, Label, Path, PeerId, Skimmed};
 use crate::host::{Host, Location, OtherJob};
 use crate::shm::{Consumer, INBOX_INLINE, LaneMemory, MOST_PAIRS, Neighbor, PAIR_INLINE, Pair, Remote, Sender};
-use crate::tcp::{LONGEST_FRAME, Network};
+use crate::tcp::{LONGEST_FRAME, Network, Piece};
+use crate::verbs::Endpoint;
 
 /// The transport's own frame. It names the block in which the pair continues.
 const PROMOTION: u8 = KINDS;
@@ -28,12 +31,14 @@ struct Link {
     /// A peer on another node has only the counts of frames here.
     near: Neighbor,
     is_far: bool,
+    prefers_verbs: bool,
     process: ProcessId,
     _job: Option<Arc<OtherJob>>,
 }
 
 pub struct Port {
     links: Vec<Link>,
+    rdma: rdma::Rdma,
     network: Option<Box<Network>>,
     polls_before_network: u32,
     promoted: Vec<PeerId>,
@@ -56,6 +61,7 @@ impl Port {
         let memory = host.job().map_lane(host.me().rank, lane)?;
         Ok(Self {
             links: Vec::new(),
+            rdma: rdma::Rdma::default(),
             network: None,
             polls_before_network: 0,
             promoted: Vec::new(),
@@ -106,7 +112,8 @@ impl Port {
 
     fn add(&mut self, process: ProcessId, remote: Option<Remote>, is_far: bool) -> PeerId {
         let near = Neighbor { remote, ..Neighbor::default() };
-        let link = Link { near, is_far, process, _job: self.host.other_job(process.job) };
+        let prefers_verbs = is_far && self.host.fabric().is_some();
+        let link = Link { near, is_far, prefers_verbs, process, _job: self.host.other_job(process.job) };
         let peer = self.vacancies.pop().unwrap_or(PeerId(self.links.len() as u32));
         self.peers.insert(link.process, peer);
         match self.links.get_mut(peer.index()) {
@@ -167,6 +174,9 @@ impl Port {
             self.consider_promotion(peer);
             return is_sent;
         }
+        if self.prefers_verbs(peer) {
+            return self.send_by_verbs(peer, kind, label, length, fill);
+        }
         let Some(payload) = self.network().reserve(peer, kind, label, length) else { return false };
         fill(payload);
         self.count_sent(peer);
@@ -182,7 +192,7 @@ impl Port {
 
     /// Says that another frame follows the next at once, so that the two can go together.
     pub fn cork(&mut self, peer: PeerId) {
-        if self.is_far(peer) {
+        if self.is_far(peer) && !self.prefers_verbs(peer) {
             self.network().cork(peer);
         }
     }
@@ -190,6 +200,9 @@ impl Port {
     /// Sends the start of `data`, which is not empty, to a far peer without copying it, and returns how much. The
     /// caller offers the rest again, with the same label. It arrives as frames that are cut anywhere.
     pub fn send_run(&mut self, peer: PeerId, kind: u8, label: Label, data: &[u8]) -> usize {
+        if self.prefers_verbs(peer) {
+            return self.send_run_by_verbs(peer, kind, label, data);
+        }
         let sent = self.network().send_run(peer, kind, label, data);
         let sent = self.or_give_up(sent);
         if sent > 0 {
@@ -212,23 +225,28 @@ impl Port {
 
     /// Whether frames that have been sent need this port to be polled before they leave.
     pub fn has_unwritten(&self) -> bool {
-        self.network.as_ref().is_some_and(|network| network.has_unwritten())
+        self.network.as_ref().is_some_and(|network| network.has_unwritten() || self.rdma.is(Endpoint::is_busy))
     }
 
     /// Whether frames may have been read from the network and not yet received.
     pub fn has_unread(&self) -> bool {
-        self.network.as_ref().is_some_and(|network| network.has_unread())
+        self.network.as_ref().is_some_and(|network| network.has_unread() || self.rdma.is(Endpoint::has_unread))
     }
 
     /// Whether every frame that has been sent would arrive even if this process ended now.
     pub fn is_delivered(&self) -> bool {
-        self.network.as_ref().is_none_or(|network| network.is_delivered())
+        self.network
+            .as_ref()
+            .is_none_or(|network| network.is_delivered() && !self.rdma.is(|it| it.is_busy() || !it.is_delivered()))
     }
 
     /// Tells far peers that nothing more will come, and returns whether all of them have closed their ends.
     pub fn hang_up(&mut self) -> bool {
         self.network.as_ref().is_none_or(|network| {
-            network.hang_up();
+            // A peer stops listening to its connection when the socket closes.
+            if !self.rdma.is(|endpoint| !endpoint.is_delivered()) {
+                network.hang_up();
+            }
             !network.has_connections()
         })
     }
@@ -276,6 +294,7 @@ impl Port {
     /// Makes sure that the next [`receive`](Self::receive) finds nothing only if the network has nothing either.
     pub fn ask_network_next(&mut self) {
         self.polls_before_network = 0;
+        self.rdma.ask_thoroughly_next();
     }
 
     #[inline(never)]
@@ -284,22 +303,34 @@ impl Port {
             self.polls_before_network -= 1;
             return None;
         }
-        let received = self.adopt_connections().and_then(|()| self.network().receive());
-        let Some((peer, piece)) = self.or_give_up(received) else {
+        let frame = if self.rdma.endpoint.is_some() { self.receive_from_either() } else { self.receive_from_sockets() };
+        if frame.is_none() {
             self.polls_before_network = if self.promoted.is_empty() { 0 } else { POLLS_PER_NETWORK_POLL };
-            return None;
-        };
-        // More may have been read with it, of which the socket then tells nobody.
+        }
+        frame
+    }
+
+    #[inline(always)]
+    fn receive_from_sockets(&mut self) -> Option<Frame> {
+        loop {
+            let received = self.adopt_connections().and_then(|()| self.network().receive());
+            match self.or_give_up(received) {
+                Some((peer, piece)) if piece.kind == rdma::SIGNAL => self.hear_signal(peer, &piece),
+                Some((peer, piece)) => return Some(self.far_frame(peer, &piece, Path::Network)),
+                None => {
+                    self.end_connections();
+                    return None;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn far_frame(&self, peer: PeerId, piece: &Piece, path: Path) -> Frame {
+        // More may have come with it, of which no descriptor then tells anybody.
         self.host.keep_watch();
         let control = Control::new(piece.kind, false, 0, 0);
-        Some(Frame {
-            peer,
-            label: piece.label,
-            length: piece.length,
-            payload: piece.payload,
-            control,
-            path: Path::Network,
-        })
+        Frame { peer, label: piece.label, length: piece.length, payload: piece.payload, control, path }
     }
 
     fn adopt_connections(&mut self) -> io::Result<()> {
@@ -363,15 +394,22 @@ impl Port {
     pub fn release(&mut self, frame: Frame) {
         self.frames_left_in_turn = self.frames_left_in_turn.saturating_sub(1);
         self.links[frame.peer.index()].near.release(&frame);
-        if matches!(frame.path, Path::Inbox | Path::Network) {
+        if !matches!(frame.path, Path::Line | Path::PairRing) {
             self.release_elsewhere(frame.peer, frame.path, frame.length);
         }
     }
 
     #[inline(never)]
     fn release_elsewhere(&mut self, peer: PeerId, path: Path, length: usize) {
-        if path == Path::Network {
-            return self.network().stream(peer).release(length);
+        match path {
+            Path::Network => return self.network().stream(peer).release(length),
+            Path::Verbs => return self.release_to_verbs(),
+            // It has not come from the peer.
+            Path::Receipt => {
+                let received = &mut self.links[peer.index()].near.received;
+                return *received = received.wrapping_sub(1);
+            }
+            _ => {}
         }
         self.inbox.release(length);
         self.consider_promotion(peer);
@@ -416,7 +454,7 @@ impl Port {
     /// If so, all of the peer's frames have been committed.
     pub fn is_gone(&self, peer: PeerId) -> bool {
         match self.network.as_ref().filter(|_| self.is_far(peer)) {
-            Some(network) => network.is_gone(peer),
+            Some(network) => network.is_gone(peer) && !self.rdma.is(|endpoint| endpoint.knows(peer)),
             None => self.links[peer.index()].near.remote.as_ref().is_none_or(|remote| remote.presence().is_gone()),
         }
     }
@@ -424,7 +462,7 @@ impl Port {
     /// Whether the peer is gone, and no frame of its is left to read.
     pub fn is_spent(&self, peer: PeerId) -> bool {
         match self.network.as_ref().filter(|_| self.is_far(peer)) {
-            Some(network) => network.is_spent(peer),
+            Some(network) => network.is_spent(peer) && !self.rdma.is(|endpoint| endpoint.knows(peer)),
             None => {
                 self.is_gone(peer)
                     && self.inbox.is_empty()

@@ -14,7 +14,7 @@ mod switchboard;
 
 pub use card::{Card, Contact, Key};
 pub use network::Network;
-pub use stream::LONGEST_FRAME;
 #[cfg(fuzzing)]
 pub use stream::parse_in_pieces;
+pub use stream::{LONGEST_FRAME, Piece};
 pub use switchboard::{Keys, Switchboard};

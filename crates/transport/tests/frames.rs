@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tern_pmi::ProcessId;
+use tern_system::{counters, settings};
 use tern_transport::{Geometry, Host, KINDS, Label, Port, Segment};
 
 /// Small rings, so that they wrap and fill all the time.
@@ -80,6 +81,8 @@ fn frames_arrive_whole_and_in_order_on_every_path() {
         (0..hosts.len()).for_each(|at| while take(&mut ports, at).is_some() {});
         assert_eq!(received, sent, "seed {seed}");
     }
+    // `cargo xtask rdma` runs this suite with the setting. A host that has a device uses it in any case.
+    assert!(settings::TRANSPORTS.get() != "verbs" || counters::VERBS_CONNECTIONS.get() == 2 + 6 * 4);
 }
 
 #[test]

@@ -29,6 +29,10 @@ pub struct Outside {
     tally: Tally,
 }
 
+pub fn store() -> Result<Store> {
+    Store::new(&env::var_os("OUTSIDE_SUITES").map_or_else(|| crate::target().join("outside"), PathBuf::from))
+}
+
 /// Without a `prefix`, builds and installs one.
 pub fn run(build: &Build, prefix: Option<PathBuf>, wanted: Vec<String>, on_cluster: bool) -> Result<()> {
     if on_cluster && !(is_root() && crate::command::capture(crate::command::isolated().arg("true")).is_ok()) {
@@ -40,10 +44,9 @@ pub fn run(build: &Build, prefix: Option<PathBuf>, wanted: Vec<String>, on_clust
         build.install(&own)?;
     }
     let prefix = prefix.unwrap_or(own);
-    let store = env::var_os("OUTSIDE_SUITES").map_or_else(|| crate::target().join("outside"), PathBuf::from);
     let mut outside = Outside {
         prefix: prefix.canonicalize().with_context(|| format!("no prefix at {}", prefix.display()))?,
-        store: Store::new(&store)?,
+        store: store()?,
         runs: crate::target().join(if on_cluster { "cluster-runs" } else { "outside-runs" }),
         wanted,
         tally: Tally::default(),

@@ -56,6 +56,7 @@ fn text(prefix: &Path, out: &mut impl Write) -> io::Result<()> {
         let missing = if prefix.join("lib").join(soname).exists() { "" } else { " (not installed)" };
         writeln!(out, "  {name:18}lib/{soname}{missing}")?;
     }
+    writeln!(out, "\nRDMA\n  {}", tern_transport::describe_rdma().join("\n  "))?;
     writeln!(out, "\nSettings")?;
     for setting in settings::ALL {
         let (name, kind) = (setting.name, setting.kind);
@@ -84,6 +85,7 @@ fn json(prefix: &Path) -> serde_json::Value {
         "mpi_version": MPI_VERSION,
         "prefix": prefix.to_string_lossy(),
         "abis": abis,
+        "rdma": tern_transport::describe_rdma(),
         "settings": settings.collect::<Vec<_>>(),
     })
 }

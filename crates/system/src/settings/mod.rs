@@ -22,16 +22,26 @@ const INT_MAX: u64 = i32::MAX as u64;
 settings! {
     SPIN_MICROSECONDS: u64 = 2000, Kind::Integer(0, INT_MAX),
         "How long a waiting rank that has a core of its own polls before it sleeps.";
-    TRANSPORTS: &str = 0, Kind::Choice(&["auto", "tcp"]),
-        "With auto, ranks talk through shared memory within a host and by TCP between hosts. With tcp, always by TCP.";
+    TRANSPORTS: &str = 0, Kind::Choice(&["auto", "tcp", "verbs"]),
+        "With auto, ranks use shared memory within a host, and verbs or else TCP between hosts. The others force one.";
     TCP_INTERFACES: () = 0, Kind::Text,
         "The network interfaces to be reached through, with commas between them. If empty, all that are up.";
     TCP_TIMEOUT_SECONDS: u64 = 30, Kind::Integer(1, 86400),
         "How long a peer's host may leave TCP unanswered before the job ends with an error.";
+    VERBS_DEVICE: () = 0, Kind::Text,
+        "The RDMA device, such as mlx5_0. If empty, the fastest with an active port, and InfiniBand before RoCE.";
+    VERBS_PORT: u64 = 0, Kind::Integer(0, 255),
+        "The device's port. With 0 it is chosen as the device is.";
+    VERBS_GID_INDEX: () = 0, Kind::Text,
+        "The index of the port's address. If empty, RoCE v2 is preferred, and IPv4 within that.";
+    VERBS_MTU: &str = 0, Kind::Choice(&["auto", "256", "512", "1024", "2048", "4096"]),
+        "The longest packet on a reliable connection. It is never more than the two ports' own.";
+    PIN_CACHE_MEGABYTES: usize = 1024, Kind::Integer(0, INT_MAX),
+        "How much memory the registration cache keeps pinned. With 0 the program's memory is never pinned, but copied.";
     CONNECT_TIMEOUT_SECONDS: u64 = 120, Kind::Integer(0, INT_MAX),
         "How long MPI_Comm_connect waits to be accepted, unless its info has the key timeout.";
     PRETEND_NODES: u64 = 1, Kind::Integer(1, 1024),
-        "For tests: deals each host's ranks in turn to this many nodes, between which they talk by TCP.";
+        "For tests: deals each host's ranks in turn to this many nodes, between which they use the network.";
     GRACE_MILLISECONDS: u64 = 1000, Kind::Integer(0, INT_MAX),
         "How long mpiexec lets the processes of a job that is ending run before it kills them.";
     DEADLOCK_REPORTS: bool = true, Kind::Flag,

@@ -219,7 +219,7 @@ impl Neighbor {
             match frame.path {
                 Path::Line => pair.line.release(),
                 Path::PairRing => pair.release_in_ring(frame.control, frame.length),
-                Path::Inbox | Path::Network => {}
+                _ => {}
             }
             pair.line.hear(frame.control, self.sent);
         }

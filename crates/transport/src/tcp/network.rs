@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::{IpAddr, Shutdown};
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::time::Timespec;
 use tern_pmi::ProcessId;
 
@@ -26,6 +28,7 @@ const LONGEST_HOLD: Duration = Duration::from_micros(100);
 const FULL_BATCH: usize = 60 << 10;
 /// Reading the last speaker's socket finds its answer one system call sooner than asking `epoll` first.
 const READS_PER_EPOLL: u32 = 4;
+const NO_SOCKET: u64 = u64::MAX;
 
 pub struct Network {
     switchboard: Arc<Switchboard>,
@@ -36,6 +39,8 @@ pub struct Network {
     last_speaker: Option<PeerId>,
     /// Those with output that has not been written.
     unwritten: Vec<PeerId>,
+    /// Those that have ended since [`take_ended`](Self::take_ended).
+    ended: Vec<PeerId>,
     open: usize,
     polls: u32,
     is_holding: bool,
@@ -59,8 +64,8 @@ struct Connection {
 impl Network {
     pub fn new(switchboard: Arc<Switchboard>, lane: usize) -> io::Result<Self> {
         switchboard.open_desk(lane)?;
-        let (connections, readable, last_speaker, unwritten, open, polls, is_holding) = Default::default();
-        Ok(Self { switchboard, lane, connections, readable, last_speaker, unwritten, open, polls, is_holding })
+        let (connections, readable, last_speaker, unwritten, ended, open, polls, is_holding) = Default::default();
+        Ok(Self { switchboard, lane, connections, readable, last_speaker, unwritten, ended, open, polls, is_holding })
     }
 
     fn desk(&self) -> &Desk {
@@ -140,6 +145,24 @@ impl Network {
         self.stream(peer).discard_output();
         self.stream(peer).has_ended = true;
         self.last_speaker.take_if(|last| *last == peer);
+        self.ended.push(peer);
+    }
+
+    pub fn take_ended(&mut self) -> Vec<PeerId> {
+        std::mem::take(&mut self.ended)
+    }
+
+    /// Whether the peer has closed its end, even if that has not been read yet.
+    pub fn has_hung_up(&mut self, peer: PeerId) -> bool {
+        let is_closed = |socket: &std::net::TcpStream| {
+            poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
+        };
+        self.is_gone(peer) || self.stream(peer).socket.as_deref().is_some_and(is_closed)
+    }
+
+    /// Has whoever waits for this lane's sockets wait for `source` too.
+    pub fn watch_too(&self, source: BorrowedFd<'_>) -> io::Result<()> {
+        Ok(epoll::add(&self.desk().sockets, source, EventData::new_u64(NO_SOCKET), EventFlags::IN)?)
     }
 
     fn call(&mut self, peer: PeerId) {
@@ -154,6 +177,15 @@ impl Network {
     pub fn reserve(&mut self, peer: PeerId, kind: u8, label: Label, length: usize) -> Option<*mut u8> {
         self.call(peer);
         self.stream(peer).reserve(kind, label, length)
+    }
+
+    /// For a frame that cannot be offered again. It is lost only if the peer has ended.
+    pub fn send_beyond_limit(&mut self, peer: PeerId, kind: u8, label: Label, payload: &[u8]) -> io::Result<()> {
+        self.call(peer);
+        let Some(frame) = self.stream(peer).reserve_beyond_limit(kind, label, payload.len()) else { return Ok(()) };
+        // SAFETY: the frame has room for the payload.
+        unsafe { frame.copy_from_nonoverlapping(payload.as_ptr(), payload.len()) };
+        self.commit(peer)
     }
 
     pub fn cork(&mut self, peer: PeerId) {
@@ -238,7 +270,9 @@ impl Network {
                 let mut room = [MaybeUninit::uninit(); 32];
                 let waited = epoll::wait(&self.desk().sockets, &mut room, Some(&Timespec::default()));
                 for event in waited.map_or(&[][..], |(events, _)| events) {
-                    self.read(PeerId(event.data.u64() as u32))?;
+                    if event.data.u64() != NO_SOCKET {
+                        self.read(PeerId(event.data.u64() as u32))?;
+                    }
                 }
             }
         }
@@ -279,6 +313,7 @@ impl Network {
         let process = self.connection(peer).process;
         self.switchboard.forget(process, self.lane);
         self.unwritten.retain(|other| *other != peer);
+        self.ended.retain(|other| *other != peer);
         self.connections[peer.index()] = None;
     }
 

@@ -77,8 +77,12 @@ impl Stream {
 
     /// Appends a frame, whose payload the caller then writes.
     pub fn reserve(&mut self, kind: u8, label: Label, length: usize) -> Option<*mut u8> {
+        if self.unwritten() > MOST_UNWRITTEN { None } else { self.reserve_beyond_limit(kind, label, length) }
+    }
+
+    pub fn reserve_beyond_limit(&mut self, kind: u8, label: Label, length: usize) -> Option<*mut u8> {
         assert!(length <= LONGEST_FRAME);
-        if self.has_ended || self.unwritten() > MOST_UNWRITTEN {
+        if self.has_ended {
             return None;
         }
         if self.written > self.unwritten() {
@@ -193,7 +197,8 @@ impl Stream {
             (word(3) >> LENGTH_SHIFT) as usize,
         );
         let lengths = if word(3) & IS_RUN != 0 { 1..=LONGEST_RUN } else { 0..=LONGEST_FRAME };
-        if kind >= KINDS || !lengths.contains(&length) {
+        // The transport's own kind is never a run.
+        if kind >= KINDS && word(3) & IS_RUN != 0 || !lengths.contains(&length) {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 format!("a frame has kind {kind} and length {length}"),

@@ -110,7 +110,8 @@ impl Switchboard {
         self.events.as_fd()
     }
 
-    fn watch(&self, source: impl AsFd) -> io::Result<()> {
+    /// Has [`events`](Self::events) be readable whenever `source` is.
+    pub fn watch(&self, source: impl AsFd) -> io::Result<()> {
         let data = EventData::new_u64(source.as_fd().as_raw_fd() as u64);
         match epoll::add(&self.events, source, data, EventFlags::IN) {
             Ok(()) | Err(Errno::EXIST) => Ok(()),
