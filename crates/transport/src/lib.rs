@@ -16,5 +16,5 @@ pub use port::Port;
 pub use shm::{Geometry, LANES, Presence, Segment, SegmentName};
 #[cfg(fuzzing)]
 pub use tcp::parse_in_pieces;
-pub use tcp::{Card, Contact};
+pub use tcp::{Card, Contact, interfaces};
 pub use verbs::{Direction, Exposure, RemoteMemory, Transfer, describe_rdma};

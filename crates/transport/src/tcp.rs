@@ -12,7 +12,7 @@ mod silence;
 mod stream;
 mod switchboard;
 
-pub use card::{Card, Contact, Key};
+pub use card::{Card, Contact, Key, interfaces};
 pub use network::Network;
 #[cfg(fuzzing)]
 pub use stream::parse_in_pieces;

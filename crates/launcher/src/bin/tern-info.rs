@@ -49,12 +49,31 @@ fn run() -> io::Result<()> {
     }
 }
 
+/// Each transport, and what it would use on this host or why it cannot be used.
+fn transports() -> [(&'static str, Result<String, String>); 2] {
+    let memory = match tern_pmi::shared_file() {
+        _ if settings::TRANSPORTS.get() == "tcp" => Err("TERN_TRANSPORTS is tcp".into()),
+        Ok(_) => Ok("unnamed files".into()),
+        Err(cause) => Err(format!("memfd_create fails: {cause}")),
+    };
+    let tcp = tern_transport::interfaces(&settings::TCP_INTERFACES.declaration().show()).map(|interfaces| {
+        let listed: Vec<_> =
+            interfaces.iter().map(|interface| format!("{} ({})", interface.name, interface.ip())).collect();
+        if listed.is_empty() { "loopback only, so no other host can be reached".into() } else { listed.join(", ") }
+    });
+    [("shared memory", memory), ("TCP", tcp.map_err(|cause| cause.to_string()))]
+}
+
 fn text(prefix: &Path, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "Tern {VERSION}, MPI {MPI_VERSION}, in {}\n\nABIs", prefix.display())?;
     for (name, sonames) in ABIS {
         let soname = sonames[0];
         let missing = if prefix.join("lib").join(soname).exists() { "" } else { " (not installed)" };
         writeln!(out, "  {name:18}lib/{soname}{missing}")?;
+    }
+    writeln!(out, "\nTransports")?;
+    for (name, state) in transports() {
+        writeln!(out, "  {name:18}{}", state.unwrap_or_else(|cause| format!("unusable: {cause}")))?;
     }
     writeln!(out, "\nRDMA\n  {}", tern_transport::describe_rdma().join("\n  "))?;
     writeln!(out, "\nSettings")?;
@@ -83,6 +102,9 @@ fn json(prefix: &Path) -> serde_json::Value {
     json!({
         "version": VERSION,
         "mpi_version": MPI_VERSION,
+        "transports": transports().map(|(name, state)| {
+            json!({ "name": name, "usable": state.is_ok(), "details": state.unwrap_or_else(|cause| cause) })
+        }),
         "prefix": prefix.to_string_lossy(),
         "abis": abis,
         "rdma": tern_transport::describe_rdma(),

@@ -39,3 +39,21 @@ fn tern_info_shows_every_setting_with_its_value() {
     assert!(listed.iter().map(|setting| &setting["name"]).eq(settings::ALL.iter().map(|setting| setting.name)));
     assert_eq!(info(&["--jsn"]).status, Some(1));
 }
+
+#[test]
+fn tern_info_says_why_a_transport_is_unusable() {
+    let transports = |settings: [(&str, &str); 2]| {
+        let said = run(Command::new(env!("CARGO_BIN_EXE_tern-info")).arg("--json").envs(settings)).out;
+        let json: serde_json::Value = serde_json::from_str(&said).unwrap();
+        [0, 1].map(|index| {
+            (json["transports"][index]["usable"] == true, json["transports"][index]["details"].to_string())
+        })
+    };
+    let [memory, tcp] = transports([("TERN_TRANSPORTS", "auto"), ("TERN_TCP_INTERFACES", "lo")]);
+    assert!(memory.0 && tcp.0 && tcp.1.contains("lo (127.0.0.1)"), "{memory:?} {tcp:?}");
+    let [memory, tcp] = transports([("TERN_TRANSPORTS", "tcp"), ("TERN_TCP_INTERFACES", "absent0")]);
+    assert!(
+        !memory.0 && memory.1.contains("TERN_TRANSPORTS") && !tcp.0 && tcp.1.contains("absent0"),
+        "{memory:?} {tcp:?}"
+    );
+}
