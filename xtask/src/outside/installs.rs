@@ -74,9 +74,16 @@ fn rsmpi(bench: &Bench) -> Result<()> {
     says_hello(bench, &bench.folder.join("target/debug/hello"))
 }
 
-/// The builds from git share their dependencies. The checkout's own folder would be spoilt by their paths.
-fn clones_target() -> PathBuf {
-    crate::target().join("clones")
+/// Where the builds from git go. The checkout's own folder would be spoilt by their paths, and they can share a folder
+/// only for one commit, because cargo takes its own clones never to change.
+fn clones_target() -> Result<PathBuf> {
+    let commit = capture(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(crate::root()))?;
+    let all = crate::target().join("clones");
+    let folder = all.join(commit.trim());
+    if !folder.exists() {
+        super::store::empty(&all)?;
+    }
+    Ok(folder)
 }
 
 fn new_venv(folder: &Path) -> Result<Command> {
@@ -100,7 +107,7 @@ fn in_fresh_venv(bench: &Bench, arguments: &[&str]) -> Result<()> {
     let (prefix, examples) = (scratch.path().canonicalize()?.join("a venv"), crate::root().join("examples"));
     let mut pip = new_venv(&prefix)?;
     pip.args(["install", "--no-compile", "mpi4py==4.1.2", "numpy"]).args(arguments);
-    capture(pip.env("CARGO_TARGET_DIR", clones_target()))?;
+    capture(pip.env("CARGO_TARGET_DIR", clones_target()?))?;
     let (bench, python) = (Bench { prefix: &prefix, ..*bench }, prefix.join("bin/python"));
     bench.job(Some(4), 120, &python).args(&[examples.join("heat.py")]).succeeds()?.has(1, HEAT)?;
     let alone = capture(Command::new(python).arg(examples.join("heat.py")))?;
@@ -115,7 +122,7 @@ fn in_fresh_venv(bench: &Bench, arguments: &[&str]) -> Result<()> {
 fn cargo_install(bench: &Bench) -> Result<()> {
     let mut install = cargo();
     install.args(["install", "--locked", "--debug", "--git", &format!("file://{}", crate::root().display()), "--root"]);
-    capture(install.arg(bench.folder).env("CARGO_TARGET_DIR", clones_target()))?;
+    capture(install.arg(bench.folder).env("CARGO_TARGET_DIR", clones_target()?))?;
     ensure!(!bench.folder.join("bin/mpicc").exists(), "it has installed a wrapper that cannot work");
     let bench = Bench { prefix: bench.folder, ..*bench };
     bench.job(Some(3), 120, super::languages::rust_example()?).without_library().succeeds()?.has(1, HEAT)
