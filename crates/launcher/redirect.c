@@ -49,6 +49,18 @@ static unsigned long length(const char *text) {
     return count;
 }
 
+static const char *base_name(const char *path) {
+    while (find(path, "/")) path = find(path, "/") + 1;
+    return path;
+}
+
+/* Whether eight or more hexadecimal digits come first. */
+static int is_hash(const char *text) {
+    int digits = 0;
+    while ((*text >= '0' && *text <= '9') || (*text >= 'a' && *text <= 'f')) text++, digits++;
+    return digits >= 8;
+}
+
 static const char *variable(const char *assignment) {
     for (char **each = variables; each && *each; each++)
         if (after(*each, assignment)) return after(*each, assignment);
@@ -70,12 +82,11 @@ EXPORTED unsigned la_version(unsigned newest) {
 
 EXPORTED char *la_objsearch(const char *name, uintptr_t *cookie, unsigned flag) {
     (void)cookie;
-    const char *file = name;
-    while (find(file, "/")) file = find(file, "/") + 1;
-    const char *suffix = find(file, ".so");
+    const char *file = base_name(name), *suffix = find(file, ".so");
     if (flag != LA_SER_ORIG || !after(file, "libmpi") || !suffix || length(file) > NAME_MAX) return (char *)name;
 
     /* The copies in wheels have a hash after a dash, and full names have more numbers than the soname. */
+    if (find(file, "-") && !is_hash(find(file, "-") + 1)) return (char *)name;
     char stem[NAME_MAX + 1], wanted[NAME_MAX + 8];
     append_until(stem, file, '-', '.');
     char *end = append(append(wanted, stem), ".so.");
@@ -122,7 +133,8 @@ static void require_room(unsigned long needed) {
     unsigned long room = 512, count = 0;
     for (const char *given = tunables; (given = find(given, ROOM));)
         for (room = 0, given += sizeof ROOM - 1; *given >= '0' && *given <= '9'; given++) room = 10 * room + *given - '0';
-    if (needed <= room) return;
+    /* Valgrind would not follow the restart. */
+    if (needed <= room || find(variable("LD_PRELOAD="), "vgpreload")) return;
 
     char setting[length(tunables) + 96], digits[24] = {0}, *digit = digits + 23, program[PATH_MAX];
     for (needed += 512; needed; needed /= 10) *--digit = '0' + needed % 10;
@@ -137,7 +149,7 @@ static void require_room(unsigned long needed) {
     if (size <= 0) return;
     program[size] = 0;
     /* A loader that was run by name has dropped its own arguments. */
-    if (!find(program, "/ld-")) system_call(SYS_execve, (long)program, (long)arguments, (long)changed, 0);
+    if (!after(base_name(program), "ld-")) system_call(SYS_execve, (long)program, (long)arguments, (long)changed, 0);
 }
 
 static unsigned long thread_local_bytes(const char *library) {

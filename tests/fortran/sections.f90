@@ -15,6 +15,7 @@ program sections
   call check(MPI_SUBARRAYS_SUPPORTED, 'the constant')
   call every_count()
   call straddling_datatypes()
+  call cancelling()
   call collectives()
   call windows()
   call scalars_in_flight()
@@ -78,6 +79,22 @@ contains
     theirs = of(previous)
     expected(3, :, 2) = theirs(1, :, 1)
     call check(all(got == expected), 'straddling datatypes')
+  end subroutine
+
+  subroutine cancelling()
+    type(MPI_Datatype) :: pair
+    type(MPI_Request) :: request
+    type(MPI_Status) :: status
+    logical :: is_cancelled
+    call clear()
+    call MPI_Type_contiguous(2, MPI_INTEGER, pair)
+    call MPI_Type_commit(pair)
+    call MPI_Irecv(got(3, :, 2), 3, pair, previous, 77, MPI_COMM_WORLD, request)
+    call MPI_Cancel(request)
+    call MPI_Wait(request, status)
+    call MPI_Test_cancelled(status, is_cancelled)
+    call check(is_cancelled .and. all(got == expected), 'cancelling')
+    call MPI_Type_free(pair)
   end subroutine
 
   subroutine collectives()

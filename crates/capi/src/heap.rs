@@ -8,10 +8,7 @@ use tern_runtime::Process;
 use crate::{calls, code, objects};
 
 /// libc's `malloc`, as it is. Rust's own last words do not say which limit to look at.
-struct Explained;
-
-#[global_allocator]
-static ALLOCATOR: Explained = Explained;
+pub struct Explained;
 
 // SAFETY: every call is passed on as it is.
 unsafe impl GlobalAlloc for Explained {

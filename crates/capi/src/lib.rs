@@ -23,6 +23,7 @@ pub use abi::{Abi, Constant};
 pub use argument::{Array, Data, Reference, Value};
 pub use call::{Call, Form};
 pub use handle::{Handle, Object, Shared};
+pub use heap::Explained;
 pub use status::{Fields, Statuses};
 pub use table::Table;
 pub use tern_procedures::{Interface, Meaning};

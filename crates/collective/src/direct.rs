@@ -88,11 +88,25 @@ impl Direct {
         if let Stage::Ready(board) = unsafe { &mut *self.stage.get() } { Some(board) } else { None }
     }
 
+    /// For a use of the idle board during which the application's code may run, and so make another call.
+    #[inline(always)]
+    fn occupied<R>(&self, action: impl FnOnce() -> R) -> R {
+        let Turn(turn) = self.queue();
+        let outcome = action();
+        self.served.store(turn.wrapping_add(1), Release);
+        outcome
+    }
+
+    #[inline(never)]
+    fn wait_longer(&self, board: &Board, rank: usize, channel: &Channel) {
+        self.occupied(|| channel.wait_until(|| board.has_post(rank).then_some(())));
+    }
+
     /// Runs a blocking call, if it has a direct form and the board is idle.
     #[inline(always)]
     pub fn run_at_once(&self, call: &Collective, channel: &Channel) -> Option<Result<()>> {
         let board = self.idle_board().filter(|_| call.has_direct_form(channel.size() as usize))?;
-        Some(Session::new(board, channel, true).run_blocking(call))
+        Some(self.occupied(|| Session::new(board, channel, true).run_blocking(call)))
     }
 
     /// Runs a blocking call, if it is small enough and the board is idle.
@@ -100,7 +114,7 @@ impl Direct {
     pub fn try_run(&self, call: Small, channel: &Channel) -> Option<Result<()>> {
         let board = self.idle_board()?;
         call.begin(board)?;
-        call.wait(board, channel);
+        call.wait(board, channel, |rank| self.wait_longer(board, rank, channel));
         Some(call.finish(board, channel))
     }
 

@@ -39,9 +39,10 @@ fn address(comm: &Communicator) -> usize {
 }
 
 impl Scopes {
-    /// Those that have not been added are the predefined ones.
+    /// One that no C call has made is known by its first rank's context.
     fn entry(&mut self, comm: &Communicator) -> &mut (ScopeId, u64) {
-        let name = || ScopeId(membership(comm));
+        let context = || comm.channel().ok().filter(|_| !comm.is_inter()).map(|channel| channel.contexts().of(0).0);
+        let name = || ScopeId(hash((membership(comm), context())));
         self.known.entry(address(comm)).or_insert_with(|| (name(), 0))
     }
 

@@ -25,7 +25,7 @@ pub fn startall(call: &Call, requests: Array) -> Result<()> {
 
 pub fn cancel(call: &Call, request: Reference) -> Result<()> {
     let request: Request = request.get()?;
-    call.on(request, request.cancel())
+    call.on(request, request.cancel().and_then(|()| super::fortran::cancel_staged(request)))
 }
 
 pub fn request_free(call: &Call, request: Reference) -> Result<()> {

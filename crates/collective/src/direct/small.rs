@@ -132,12 +132,12 @@ impl Small {
     }
 
     #[inline(always)]
-    pub(super) fn wait(self, board: &Board, channel: &Channel) {
+    pub(super) fn wait(self, board: &Board, channel: &Channel, wait_longer: impl Fn(usize)) {
         let mut spins = if channel.engine().is_crowded() { 0 } else { SPINS };
         for rank in self.sources(board) {
             while !board.has_post(rank) {
                 if spins == 0 {
-                    wait_longer(board, rank, channel);
+                    wait_longer(rank);
                 }
                 spins = spins.saturating_sub(1);
                 spin_loop();
@@ -196,9 +196,4 @@ impl Small {
         channel.wake_members();
         Ok(())
     }
-}
-
-#[inline(never)]
-fn wait_longer(board: &Board, rank: usize, channel: &Channel) {
-    channel.wait_until(|| board.has_post(rank).then_some(()));
 }
