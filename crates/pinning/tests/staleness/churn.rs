@@ -8,6 +8,7 @@ use tern_pinning::{Access, Safeguard};
 
 use crate::memory::*;
 
+pub const LIMIT: usize = 4 << 20;
 const THREADS: u64 = 3;
 const TRANSFERS_PER_BUFFER: u64 = 10;
 
@@ -30,9 +31,25 @@ pub struct Tally {
     pub stale: AtomicU64,
 }
 
+/// Runs `test` on one core, with a monitor that loses it to whichever thread it wakes: between reading and marking.
+pub fn with_slow_monitor(lacking: Option<Safeguard>, test: impl FnOnce(Cache) + Send) {
+    let make_slow = || {
+        // SAFETY: it changes only this thread, whose policy the monitor inherits.
+        assert_eq!(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) }, 0);
+        cache(LIMIT, lacking)
+    };
+    let on_one_core = || {
+        let mut core = rustix::thread::CpuSet::new();
+        core.set(rustix::thread::sched_getcpu());
+        rustix::thread::sched_setaffinity(None, &core).unwrap();
+        test(std::thread::scope(|scope| scope.spawn(make_slow).join().unwrap()));
+    };
+    std::thread::scope(|scope| drop(scope.spawn(on_one_core)));
+}
+
 /// Ends at the first stale transfer.
-pub fn churn(sources: &[Source], transfers: u64, lacking: Option<Safeguard>) -> Tally {
-    let (cache, tally) = (cache(4 << 20, lacking), Tally::default());
+pub fn churn(cache: Cache, sources: &[Source], transfers: u64) -> Tally {
+    let tally = Tally::default();
     let work = |seed| {
         let (mut random, own) = (fastrand::Rng::with_seed(seed), map(pages(2)));
         while tally.transfers.load(Relaxed) < transfers && tally.stale.load(Relaxed) == 0 {

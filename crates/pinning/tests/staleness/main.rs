@@ -7,7 +7,8 @@ mod churn;
 mod device;
 mod memory;
 
-use churn::{Allocator, Source, churn};
+use churn::{Allocator, LIMIT, Source, churn, with_slow_monitor};
+use memory::cache;
 use tern_pinning::{Cache, Safeguard};
 use tern_system::counters::{PIN_HITS, PIN_INVALIDATIONS, PIN_REFUSALS};
 
@@ -28,7 +29,7 @@ fn main() {
         && mode == "churn"
     {
         let allocator = library.first().map_or(linked, |name| load(name));
-        goes_stale(&[Source::Allocated(allocator)], Safeguard::Monitor);
+        goes_stale(cache(LIMIT, Some(Safeguard::Monitor)), &[Source::Allocated(allocator)], "the monitor");
         return threads_see_nothing_stale(allocator, transfers.parse().unwrap());
     }
     if let Err(cause) = device::Uring::new(1).and_then(|device| Cache::new(device, 0)) {
@@ -57,18 +58,22 @@ fn load(name: &str) -> Allocator {
     }
 }
 
-fn goes_stale(sources: &[Source], lacking: Safeguard) {
-    let tally = churn(sources, TRANSFERS_TO_FAIL, Some(lacking));
-    println!("without {lacking:?}: {tally:?}");
+fn goes_stale(cache: memory::Cache, sources: &[Source], lacking: &str) {
+    let tally = churn(cache, sources, TRANSFERS_TO_FAIL);
+    println!("without {lacking}: {tally:?}");
     assert!(tally.stale.into_inner() > 0, "the test does not notice");
 }
 
 fn threads_see_nothing_stale(allocator: Allocator, transfers: u64) {
     let sources = [Source::Mapped, Source::Dropped, Source::Allocated(allocator)];
     let before = [&PIN_HITS, &PIN_INVALIDATIONS, &PIN_REFUSALS].map(|counter| (counter, counter.get()));
-    let tally = churn(&sources, transfers, None);
+    let tally = churn(cache(LIMIT, None), &sources, transfers);
     let [hits, invalidations, refusals] = before.map(|(counter, before)| counter.get() - before);
     println!("{tally:?}, {hits} hits, {invalidations} invalidations, {refusals} refusals");
     assert!(tally.stale.into_inner() == 0 && hits > transfers / 2 && invalidations > transfers / 50);
-    [Safeguard::Monitor, Safeguard::Probe, Safeguard::BusyFlag].into_iter().for_each(|it| goes_stale(&sources, it));
+    goes_stale(cache(LIMIT, Some(Safeguard::Monitor)), &sources, "the monitor");
+    // Left to chance, these races can take hundreds of thousands of transfers to show.
+    with_slow_monitor(None, |cache| assert_eq!(churn(cache, &sources, 1000).stale.into_inner(), 0));
+    with_slow_monitor(Some(Safeguard::Probe), |cache| goes_stale(cache, &sources, "the probe"));
+    with_slow_monitor(Some(Safeguard::BusyFlag), |cache| goes_stale(cache, &sources, "the busy flag"));
 }
