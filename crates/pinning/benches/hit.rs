@@ -1,4 +1,4 @@
-//! What a hit costs, beside pinning afresh, in the thread's CPU time. It needs 512 MiB of locked memory.
+//! What a hit costs, beside pinning afresh, in the thread's CPU time. It needs root, or 512 MiB of `ulimit -l`.
 
 #[expect(dead_code, reason = "only the tests read through it")]
 #[path = "../tests/staleness/device.rs"]
@@ -31,7 +31,6 @@ fn main() {
     let long = entry(ENTRIES).start..entry(ENTRIES).start + MEBIBYTE;
     let device = device::Uring::new(ENTRIES + 2).unwrap();
     let cache = Cache::new(device.clone(), 512 * MEBIBYTE).unwrap();
-    assert_eq!(cache.limit(), 512 * MEBIBYTE, "see `ulimit -l`");
     let pin = |bytes| drop(cache.pin(bytes, Access::Local).unwrap());
     (0..ENTRIES).map(entry).chain([long.clone()]).for_each(pin);
 

@@ -70,12 +70,13 @@ pub fn lockable_bytes() -> usize {
 }
 
 impl<D: Device> Cache<D> {
-    /// Keeps at most `limit` bytes pinned. Fails if the kernel will not tell of memory that goes away.
+    /// Keeps at most `limit` bytes pinned, and fewer if the device runs out: see [`lockable_bytes`].
+    /// Fails if the kernel will not tell of memory that goes away.
     pub fn new(device: D, limit: usize) -> io::Result<Self> {
         let monitor = Monitor::start()
             .map_err(|cause| io::Error::new(cause.kind(), format!("userfaultfd cannot be used: {cause}")))?;
         let (entries, load, lacks) = Default::default();
-        Ok(Self { entries, monitor, device, limit: limit.min(lockable_bytes()), load, lacks })
+        Ok(Self { entries, monitor, device, limit, load, lacks })
     }
 
     /// For tests: a cache that can go stale.

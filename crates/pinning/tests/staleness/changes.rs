@@ -178,15 +178,9 @@ pub fn the_least_recently_used_entry_is_evicted() {
         assert!([0, 1, 0, 2, 0, 1].into_iter().all(|page| is_fresh(&cache, &part(&block, page..page + 1))));
         assert_eq!(before.map(|(counter, before)| counter.get() - before), [2, 4, 2]);
     };
-    // Under the cache's limit, the device's, and the system's.
+    // Under the cache's limit, and the device's.
     check(cache(pages(2), None));
     check(Cache::new(crate::device::Uring::new(2).unwrap(), LIMIT).unwrap());
-    let (resource, device) = (rustix::process::Resource::Memlock, crate::device::Uring::new(8).unwrap());
-    let before = rustix::process::getrlimit(resource);
-    rustix::process::setrlimit(resource, rustix::process::Rlimit { current: Some(pages(2) as u64), ..before }).unwrap();
-    let limited = Cache::new(device, LIMIT).unwrap();
-    rustix::process::setrlimit(resource, before).unwrap();
-    check(limited);
 }
 
 /// The limit that the manual states. If this fails, Linux has begun to tell, and the manual can drop it.

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use tern_pinning::{Access, Cache, Pinned};
+use tern_pinning::{Access, Cache, Pinned, lockable_bytes};
 use tern_system::{counters, settings};
 
 use super::RemoteMemory;
@@ -50,7 +50,7 @@ impl Fabric {
     fn open() -> io::Result<Self> {
         let device = Arc::new(Device::open()?);
         let cache = why_nothing_is_pinned(&device).map_or_else(
-            || Cache::new(Registrar(device.clone()), settings::PIN_CACHE_MEGABYTES.get() << 20),
+            || Cache::new(Registrar(device.clone()), lockable_bytes().min(settings::PIN_CACHE_MEGABYTES.get() << 20)),
             |reason| Err(io::Error::other(reason)),
         );
         Ok(Self { device, cache, runs_low: Default::default(), fault: OnceLock::new() })
