@@ -15,12 +15,13 @@ const PACKAGES: [&str; 5] = ["libibverbs-dev", "libjemalloc2", "libmimalloc2.0",
 const MIMALLOC: &str = "MIMALLOC_DECOMMIT_DELAY=0 MIMALLOC_SEGMENT_DECOMMIT_DELAY=0 MIMALLOC_PAGE_RESET=1";
 
 /// A name, the settings that make it give memory back at once, and the arguments of the test.
-const ALLOCATORS: [(&str, &[&str], &str); 5] = [
-    ("glibc", &["MALLOC_MMAP_THRESHOLD_=65536"], "1000000"),
-    ("jemalloc", &["LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0"], "1000000"),
-    ("mimalloc", &["LD_PRELOAD=libmimalloc.so.2", MIMALLOC], "1000000"),
-    ("tcmalloc", &["LD_PRELOAD=libtcmalloc_minimal.so.4 TCMALLOC_AGGRESSIVE_DECOMMIT=1"], "1000000"),
-    ("dlopen", &[MIMALLOC], "100000 libmimalloc.so.2"),
+const ALLOCATORS: [(&str, &[&str], &str); 6] = [
+    ("changes", &[], "changes"),
+    ("glibc", &["MALLOC_MMAP_THRESHOLD_=65536"], "churn 1000000"),
+    ("jemalloc", &["LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0"], "churn 1000000"),
+    ("mimalloc", &["LD_PRELOAD=libmimalloc.so.2", MIMALLOC], "churn 1000000"),
+    ("tcmalloc", &["LD_PRELOAD=libtcmalloc_minimal.so.4 TCMALLOC_AGGRESSIVE_DECOMMIT=1"], "churn 1000000"),
+    ("dlopen", &[MIMALLOC], "churn 100000 libmimalloc.so.2"),
 ];
 
 const OWN_PROGRAMS: [&str; 5] = ["one_buffer", "freed_block", "long_messages", "finalize_with_events", "broken_path"];
@@ -40,9 +41,7 @@ pub fn run(debug: bool, is_short: bool, wanted: &[String]) -> Result<()> {
     for (name, settings, arguments) in ALLOCATORS.into_iter().filter(|(name, ..)| wants(&format!("churn/{name}"))) {
         let mut test = Command::new("env");
         test.args(settings.iter().flat_map(|it| it.split(' '))).args(["timeout", "300"]);
-        test.arg(test_program(&["--package=tern-pinning", "--test=staleness"])?)
-            .arg("churn")
-            .args(arguments.split(' '));
+        test.arg(test_program(&["--package=tern-pinning", "--test=staleness"])?).args(arguments.split(' '));
         tally.count(&format!("churn/{name}"), command::run(&mut test));
     }
     if wanted.is_empty() || wanted.iter().any(|start| !start.starts_with("churn") && start != "header") {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
 use linux_raw_sys::general::{procmap_query, procmap_query_flags as Flags};
 use rustix::io::Errno;
@@ -27,7 +28,12 @@ impl Mappings {
 
     /// In the order of their addresses.
     pub fn all(&self) -> io::Result<Vec<Mapping>> {
-        Ok(String::from_utf8_lossy(&std::fs::read(PATH)?).lines().filter_map(parse).collect())
+        // By the file that is open, since there may be no descriptor left for another.
+        let (mut text, mut piece) = (Vec::new(), [0; 4096]);
+        while let count @ 1.. = self.0.read_at(&mut piece, text.len() as u64)? {
+            text.extend_from_slice(&piece[..count]);
+        }
+        Ok(String::from_utf8_lossy(&text).lines().filter_map(parse).collect())
     }
 
     /// What must be watched for these pages, or `None` if they cannot be. That is whole mappings, since `mremap` cannot

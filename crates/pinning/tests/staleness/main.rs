@@ -33,6 +33,7 @@ fn main() {
         return threads_see_nothing_stale(allocator, transfers.parse().unwrap());
     }
     if let Err(cause) = device::Uring::new(1).and_then(|device| Cache::new(device, 0)) {
+        assert!(arguments.first().is_none_or(|mode| mode != "changes"), "{cause}");
         return println!("skipped, since this system refuses io_uring or userfaultfd: {cause}");
     }
     run! {

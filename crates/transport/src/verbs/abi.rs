@@ -113,6 +113,7 @@ constants! {
     IBV_QPF_GRH_REQUIRED: u8 = 1;
     IBV_GID_TYPE_ROCE_V2: u32 = 2;
     IBV_MTU_256: u32 = 1;
+    IBV_FORK_DISABLED: c_int = 0;
     IBV_FORK_UNNEEDED: c_int = 2;
 
     IBV_EVENT_CQ_ERR: u32 = 0;

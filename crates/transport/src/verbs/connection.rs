@@ -19,6 +19,9 @@ use super::queues::Queues;
 use crate::frame::Label;
 
 pub const HEADER: usize = 16;
+/// Fills the first packet of a connection, which is dropped. No frame is of this kind.
+pub const PROBE: u8 = u8::MAX;
+const LONGEST_MTU: usize = 4096;
 const DEPTH: usize = 64;
 const LONGEST_INLINE: usize = 128;
 /// Frames are refused while this much waits.
@@ -73,7 +76,7 @@ pub enum Stage {
     Offered,
     /// This end can receive.
     Joined,
-    /// So can the other, and an empty write is finding out whether there is a path.
+    /// So can the other, and a [`PROBE`] is finding out whether there is a path.
     Probing,
     Up,
     /// The peer has ended, and what it sent before is being received.
@@ -303,8 +306,10 @@ impl Connection {
     /// Posts what has been waiting, as far as there is room.
     pub fn advance(&mut self, queues: &mut Queues) -> io::Result<()> {
         if self.stage == Stage::Probing && self.posted.is_empty() && queues.room > 0 {
-            let empty_write = ibv_send_wr { opcode: IBV_WR_RDMA_WRITE, ..Default::default() };
-            return self.post(queues, empty_write, ibv_sge::default(), Posted::default());
+            // A path may carry short packets and drop long ones.
+            let length = self.longest_packet.min(LONGEST_MTU);
+            // SAFETY: the packet has room.
+            return self.post_packet(queues, length, |packet| unsafe { packet.write_bytes(PROBE, length) }).map(drop);
         }
         while self.can_post(queues)
             && let Some(mut next) = self.waiting.pop_front()
@@ -318,7 +323,16 @@ impl Connection {
                     (*done, self.waiting_bytes) = (*done + length, self.waiting_bytes - length);
                     (length > 0, *done == frame.len())
                 }
-                Waiting::Transfer(rest, pinned) => (self.post_piece(queues, rest, pinned)?, rest.length == 0),
+                Waiting::Transfer(rest, pinned) => match self.post_piece(queues, rest, pinned) {
+                    Ok(is_posted) => (is_posted, rest.length == 0),
+                    Err(cause) => {
+                        // Its receipt is owed, unless the last piece has taken that along.
+                        if self.posted.back().is_none_or(|posted| posted.receipt != Some(rest.receipt)) {
+                            self.waiting.push_front(next);
+                        }
+                        return Err(cause);
+                    }
+                },
             };
             if !is_whole {
                 self.waiting.push_front(next);

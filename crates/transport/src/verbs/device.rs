@@ -150,6 +150,12 @@ impl Device {
         unsafe { (self.library.ibv_is_fork_initialized)() == IBV_FORK_UNNEEDED }
     }
 
+    /// If not, a `fork` could take the device's own queues from the parent.
+    pub fn queues_survive_fork(&self) -> bool {
+        // SAFETY: it takes nothing.
+        unsafe { (self.library.ibv_is_fork_initialized)() != IBV_FORK_DISABLED }
+    }
+
     /// `remote_rights` are what peers may do. It is always writable here, since older kernels may otherwise pin a page
     /// that the next write replaces.
     pub fn register(self: &Arc<Self>, bytes: Range<usize>, remote_rights: u32) -> io::Result<Region> {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::abi::{IBV_WC_SUCCESS, ibv_wc};
-use super::connection::{Connection, HEADER, Offer, Stage, read_header};
+use super::connection::{Connection, HEADER, Offer, PROBE, Stage, read_header};
 use super::library::words;
 use super::queues::{Queues, RECEIVE};
 use super::{Fabric, Transfer};
@@ -252,6 +252,9 @@ impl Endpoint {
         let packet = unsafe { std::slice::from_raw_parts(self.queues.buffers.start(buffer), length) };
         let gathered = &mut self.connections.get_mut(&peer)?.gathered;
         let (is_first, so_far) = (gathered.is_empty(), gathered.len() + length);
+        if is_first && packet.first() == Some(&PROBE) {
+            return None;
+        }
         let is_sound =
             |&(kind, _, length): &(u8, _, usize)| kind < KINDS && length <= LONGEST_FRAME && so_far <= HEADER + length;
         let Some((kind, label, length)) = read_header(if is_first { packet } else { gathered }).filter(is_sound) else {

@@ -49,6 +49,9 @@ impl Fabric {
 
     fn open() -> io::Result<Self> {
         let device = Arc::new(Device::open()?);
+        if !device.queues_survive_fork() {
+            return Err(io::Error::other("on this kernel it is safe from fork only with RDMAV_FORK_SAFE=1"));
+        }
         let cache = why_nothing_is_pinned(&device).map_or_else(
             || Cache::new(Registrar(device.clone()), lockable_bytes().min(settings::PIN_CACHE_MEGABYTES.get() << 20)),
             |reason| Err(io::Error::other(reason)),
@@ -110,7 +113,9 @@ impl Fabric {
 
     /// Lets peers read and write exactly these bytes, which stay where they are meanwhile and so need no watching.
     pub fn expose_window(&self, bytes: Range<usize>) -> Option<Exposure> {
-        if bytes.is_empty() || why_nothing_is_pinned(&self.device).is_some() {
+        // Pinning touches every page, and a large window may be meant to stay sparse.
+        let fits = (1..=settings::PIN_CACHE_MEGABYTES.get() << 20).contains(&bytes.len());
+        if !fits || why_nothing_is_pinned(&self.device).is_some() {
             return None;
         }
         let rights = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
