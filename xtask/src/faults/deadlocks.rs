@@ -87,7 +87,9 @@ pub fn add(cases: &mut Cases) {
     });
     cases.add("ps/mpiexec", |rig| is_shown(rig, &format!("mpiexec {HOSTS} -n 3"), "rank 2: MPI_Finalize"));
     // The ranks see only PMI's variables, as under another launcher, and `mpiexec` does not know their job's id.
-    cases.add("ps/foreign", |rig| is_shown(rig, "mpiexec -n 2 env -u TERN_LAUNCHER", "rank 1: running"));
+    cases.add("ps/foreign", |rig| {
+        is_shown(rig, "env TERN_REDIRECT=off mpiexec -n 2 env -u TERN_LAUNCHER", "rank 1: running")
+    });
 }
 
 fn with_lines(program: &str, words: &str) -> Result<String> {
