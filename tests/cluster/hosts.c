@@ -1,4 +1,5 @@
-/* Checks a job on as many hosts as the first argument says. The second may be "abort", "deadlock", "spawn" or "stream". */
+/* Checks a job on as many hosts as the first argument says. The second may be "abort", "deadlock", "quit",
+ * "spawn" or "stream". */
 #include "../c/check.h"
 
 static void spawn_and_connect(char **argv) {
@@ -61,6 +62,12 @@ int main(int argc, char **argv) {
         MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
         EQUAL(sum, size * (size - 1) / 2);
         if (rank == 0) printf("%d ranks on %d hosts\n", size, hosts);
+    }
+    if (!strcmp(mode, "quit")) {
+        fflush(stdout);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0) MPI_Abort(MPI_COMM_WORLD, 42);
+        MPI_Barrier(MPI_COMM_WORLD);
     }
     MPI_Finalize();
 }
