@@ -88,6 +88,12 @@ impl<D: Device> Cache<D> {
         self.limit
     }
 
+    /// For tests: the monitor pauses between reading an event and marking it, which is the race that the flag guards.
+    pub fn dawdling(self) -> Self {
+        self.monitor.dawdle();
+        self
+    }
+
     fn has(&self, safeguard: Safeguard) -> bool {
         self.lacks != Some(safeguard) && self.lacks != Some(Safeguard::Monitor)
     }

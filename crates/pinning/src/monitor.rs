@@ -40,6 +40,8 @@ struct Shared {
     made: AtomicUsize,
     taken: AtomicUsize,
     overflowed: AtomicBool,
+    /// Only tests set it.
+    dawdles: AtomicBool,
 }
 
 impl Shared {
@@ -55,6 +57,9 @@ impl Shared {
     }
 
     fn mark(&self, start: u64, end: u64) {
+        if self.dawdles.load(Relaxed) {
+            std::thread::sleep(Duration::from_micros(100));
+        }
         let made = self.made.load(Relaxed);
         // Pairs with the release in `take_marks`.
         if made - self.taken.load(Acquire) == MARKS {
@@ -73,9 +78,9 @@ impl Monitor {
         if userfault.probe(&sentinel.0) != Probe::Unwatched {
             return Err(too_old());
         }
-        let (made, taken, overflowed) = Default::default();
+        let (made, taken, overflowed, dawdles) = Default::default();
         let marks = (0..MARKS).map(|_| Default::default()).collect();
-        let shared = Arc::new(Shared { userfault, busy: 1.into(), marks, made, taken, overflowed });
+        let shared = Arc::new(Shared { userfault, busy: 1.into(), marks, made, taken, overflowed, dawdles });
         let summons = Arc::new(Summons::new()?);
         let (own_shared, own_summons) = (shared.clone(), summons.clone());
         let thread = StoppableThread::spawn("tern-monitor", summons, move || own_shared.listen(&own_summons))?;
@@ -85,6 +90,10 @@ impl Monitor {
         let (userfault, page) = (monitor.userfault(), &monitor.sentinel.0);
         userfault.watch(page)?;
         if userfault.probe(page) == Probe::Watched { Ok(monitor) } else { Err(too_old()) }
+    }
+
+    pub fn dawdle(&self) {
+        self.shared.dawdles.store(true, Relaxed);
     }
 
     pub fn userfault(&self) -> &Userfault {

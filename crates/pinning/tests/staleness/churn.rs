@@ -36,7 +36,7 @@ pub fn with_slow_monitor(lacking: Option<Safeguard>, test: impl FnOnce(Cache) + 
     let make_slow = || {
         // SAFETY: it changes only this thread, whose policy the monitor inherits.
         assert_eq!(unsafe { libc::sched_setscheduler(0, libc::SCHED_IDLE, &std::mem::zeroed()) }, 0);
-        cache(LIMIT, lacking)
+        cache(LIMIT, lacking).dawdling()
     };
     let on_one_core = || {
         let mut core = rustix::thread::CpuSet::new();
