@@ -49,6 +49,10 @@ pub fn with_slow_monitor(lacking: Option<Safeguard>, test: impl FnOnce(Cache) + 
 
 /// Ends at the first stale transfer.
 pub fn churn(cache: Cache, sources: &[Source], transfers: u64) -> Tally {
+    churn_on(THREADS, cache, sources, transfers)
+}
+
+pub fn churn_on(threads: u64, cache: Cache, sources: &[Source], transfers: u64) -> Tally {
     let tally = Tally::default();
     let work = |seed| {
         let (mut random, own) = (fastrand::Rng::with_seed(seed), map(pages(2)));
@@ -64,7 +68,7 @@ pub fn churn(cache: Cache, sources: &[Source], transfers: u64) -> Tally {
             });
         }
     };
-    std::thread::scope(|scope| (0..THREADS).for_each(|seed| drop(scope.spawn(move || work(seed)))));
+    std::thread::scope(|scope| (0..threads).for_each(|seed| drop(scope.spawn(move || work(seed)))));
     tally
 }
 

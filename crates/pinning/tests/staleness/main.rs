@@ -76,5 +76,8 @@ fn threads_see_nothing_stale(allocator: Allocator, transfers: u64) {
     // Left to chance, these races can take hundreds of thousands of transfers to show.
     with_slow_monitor(None, |cache| assert_eq!(churn(cache, &sources, 1000).stale.into_inner(), 0));
     with_slow_monitor(Some(Safeguard::Probe), |cache| goes_stale(cache, &sources, "the probe"));
-    with_slow_monitor(Some(Safeguard::BusyFlag), |cache| goes_stale(cache, &sources, "the busy flag"));
+    // On one thread, since another's event in flight makes the probe wait for the mark too.
+    let stale_alone = |cache, transfers| churn::churn_on(1, cache, &sources, transfers).stale.into_inner();
+    with_slow_monitor(None, |cache| assert_eq!(stale_alone(cache, 1000), 0));
+    with_slow_monitor(Some(Safeguard::BusyFlag), |cache| assert!(stale_alone(cache, TRANSFERS_TO_FAIL) > 0));
 }
